@@ -1,0 +1,137 @@
+//! From two screens of palette indices to one frame: grey, the brighter of the two, area resize.
+//!
+//! Little of a screen changes between steps, so the work is done in tiles and only on those that did.
+
+use std::array;
+
+use ale_sys::SCREEN_WIDTH;
+use dqn_recipe::FRAME_SIDE;
+
+/// Pixel edges of the screen and the frame line up this many times across: every 40 pixels, which become 21.
+const TILES: usize = 4;
+const TILE_IN: usize = SCREEN_WIDTH / TILES;
+const TILE_OUT: usize = FRAME_SIDE / TILES;
+/// The most screen rows under one row of the frame, for screens of up to 252 rows, and the most columns.
+const ROW_TAPS: usize = 4;
+const COLUMN_TAPS: usize = 3;
+const COLUMNS: [Taps<COLUMN_TAPS>; TILE_OUT] = Taps::for_resize(TILE_IN);
+
+type Row = [u8; SCREEN_WIDTH];
+
+/// The input pixels under one output pixel, weighted by how much of each it covers.
+#[derive(Clone, Copy)]
+struct Taps<const N: usize> {
+    first: usize,
+    /// They sum to the length of the input.
+    weights: [u16; N],
+}
+
+impl<const N: usize> Taps<N> {
+    const fn for_resize<const OUTPUTS: usize>(inputs: usize) -> [Self; OUTPUTS] {
+        let mut all = [Self { first: 0, weights: [0; N] }; OUTPUTS];
+        // Walk along the axis in units so small that each lies in one input and one output pixel.
+        let mut unit = 0;
+        while unit < inputs * OUTPUTS {
+            let (input, taps) = (unit / OUTPUTS, &mut all[unit / inputs]);
+            if unit % inputs == 0 {
+                taps.first = if input + N > inputs { inputs - N } else { input };
+            }
+            taps.weights[input - taps.first] += 1;
+            unit += 1;
+        }
+        all
+    }
+}
+
+pub struct Pipeline {
+    grey: [u8; 256],
+    rows: [Taps<ROW_TAPS>; FRAME_SIDE],
+    /// What the frame was made from.
+    screens: [Vec<Row>; 2],
+    pooled: Vec<Row>,
+    /// For each screen row, a bit for each tile of `pooled` that the last update changed.
+    changed: Vec<u8>,
+    frame: Box<[[u8; FRAME_SIDE]; FRAME_SIDE]>,
+}
+
+impl Pipeline {
+    pub fn new(height: usize, grey: [u8; 256]) -> Self {
+        Self {
+            grey,
+            rows: Taps::for_resize(height),
+            screens: array::repeat(vec![[0; SCREEN_WIDTH]; height]),
+            pooled: vec![[grey[0]; SCREEN_WIDTH]; height],
+            changed: vec![0; height],
+            frame: Box::new([[grey[0]; FRAME_SIDE]; FRAME_SIDE]),
+        }
+    }
+
+    pub fn frame(&self) -> &[u8] {
+        self.frame.as_flattened()
+    }
+
+    /// The arguments of the last `update`.
+    pub fn screens(&self) -> [&[Row]; 2] {
+        self.screens.each_ref().map(Vec::as_slice)
+    }
+
+    pub fn update(&mut self, older: &[Row], newer: &[Row]) {
+        let [kept_older, kept_newer] = &mut self.screens;
+        for (y, (older, newer)) in older.iter().zip(newer).enumerate() {
+            let stale = differing_tiles(older, &kept_older[y]) | differing_tiles(newer, &kept_newer[y]);
+            self.changed[y] = 0;
+            if stale != 0 {
+                (kept_older[y], kept_newer[y]) = (*older, *newer);
+                self.changed[y] = pool(&self.grey, older, newer, stale, &mut self.pooled[y]);
+            }
+        }
+        let scale = 1.0 / (self.pooled.len() * TILE_IN) as f32;
+        for (taps, out) in self.rows.iter().zip(self.frame.iter_mut()) {
+            let under = taps.first..taps.first + ROW_TAPS;
+            let changed = self.changed[under.clone()].iter().fold(0, |all, tiles| all | tiles);
+            for tile in tiles_in(changed) {
+                let rows = array::from_fn(|tap| tile_of(&self.pooled[under.start + tap], tile));
+                out.as_chunks_mut().0[tile] = resize(rows, taps.weights, scale);
+            }
+        }
+    }
+}
+
+fn tile_of(row: &Row, tile: usize) -> &[u8; TILE_IN] {
+    &row.as_chunks().0[tile]
+}
+
+fn tiles_in(set: u8) -> impl Iterator<Item = usize> {
+    (0..TILES).filter(move |tile| set >> tile & 1 == 1)
+}
+
+fn differ(a: &[u8; TILE_IN], b: &[u8; TILE_IN]) -> bool {
+    // Comparing the arrays themselves would call memcmp.
+    let words = a.as_chunks().0.iter().zip(b.as_chunks().0);
+    words.fold(0, |bits, (a, b)| bits | (u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b))) != 0
+}
+
+fn differing_tiles(a: &Row, b: &Row) -> u8 {
+    (0..TILES).fold(0, |set, tile| set | u8::from(differ(tile_of(a, tile), tile_of(b, tile))) << tile)
+}
+
+/// Pools the `stale` tiles of a row anew, and returns those that came out different.
+fn pool(grey: &[u8; 256], older: &Row, newer: &Row, stale: u8, pooled: &mut Row) -> u8 {
+    let mut changed = 0;
+    for tile in tiles_in(stale) {
+        let [older, newer] = [older, newer].map(|row| tile_of(row, tile).map(|index| grey[usize::from(index)]));
+        let brighter = array::from_fn(|x| older[x].max(newer[x]));
+        changed |= u8::from(differ(&brighter, tile_of(pooled, tile))) << tile;
+        pooled.as_chunks_mut().0[tile] = brighter;
+    }
+    changed
+}
+
+fn resize(rows: [&[u8; TILE_IN]; ROW_TAPS], weights: [u16; ROW_TAPS], scale: f32) -> [u8; TILE_OUT] {
+    let columns: [u16; TILE_IN] =
+        array::from_fn(|x| rows.iter().zip(weights).map(|(row, weight)| u16::from(row[x]) * weight).sum());
+    COLUMNS.map(|Taps { first, weights }| {
+        let sum: u32 = (0..COLUMN_TAPS).map(|tap| u32::from(columns[first + tap]) * u32::from(weights[tap])).sum();
+        (sum as f32 * scale + 0.5) as u8
+    })
+}
