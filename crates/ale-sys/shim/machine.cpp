@@ -75,7 +75,7 @@ void ale_palette(AleMachine* machine, uint8_t* grey, uint8_t* rgb) {
   uint8_t indices[256];
   for (int index = 0; index < 256; ++index) indices[index] = index;
   machine->osystem.colourPalette().applyPaletteRGB(rgb, indices, 256);
-  // For the last index ALE would read past the end of its palette.
+  // For the last index ALE reads past the end of its palette, and in ale-py finds the next one's black.
   machine->osystem.colourPalette().applyPaletteGrayscale(grey, indices, 255);
-  grey[255] = grey[254];
+  grey[255] = 0;
 }

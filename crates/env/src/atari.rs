@@ -145,3 +145,22 @@ impl Environment for Atari {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ale_sys::Title;
+    use dqn_recipe::Recipe;
+
+    use super::*;
+
+    #[test]
+    fn a_score_counter_that_rolls_over_is_flagged() {
+        let rom = Rom::of(Title::all().find(|title| title.id() == "ms_pacman").unwrap()).unwrap();
+        let mut atari = Atari::new(&rom, &Recipe::load("nature", &[""; 0]).unwrap().env, 0).unwrap();
+        // A score of 999,990, two decimal digits to the byte.
+        atari.emulator.ram()[0x78..0x7b].copy_from_slice(&[0x90, 0x99, 0x99]);
+        let scoring = (0..200).map(|_| atari.step(0)).filter(|step| step.reward != 0.0);
+        let scored: Vec<_> = scoring.take(3).map(|step| (step.reward, step.score_rolled_over)).collect();
+        assert_eq!(scored, [(999_990.0, false), (-999_990.0, true), (10.0, false)]);
+    }
+}

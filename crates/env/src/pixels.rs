@@ -135,3 +135,51 @@ fn resize(rows: [&[u8; TILE_IN]; ROW_TAPS], weights: [u16; ROW_TAPS], scale: f32
         (sum as f32 * scale + 0.5) as u8
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// The mean brightness over the area under a pixel of the frame.
+    fn area_mean(screens: &[Vec<Row>; 2], grey: &[u8; 256], row: usize, column: usize) -> f64 {
+        let overlaps = |inputs: usize, output: usize| {
+            let [start, end] = [output, output + 1].map(|edge| (edge * inputs) as f64 / FRAME_SIDE as f64);
+            let share = move |at: usize| (end.min(at as f64 + 1.0) - start.max(at as f64)) / (end - start);
+            (start as usize..end.ceil() as usize).map(move |at| (at, share(at)))
+        };
+        let brightness = |y: usize, x: usize| screens.iter().map(|rows| grey[usize::from(rows[y][x])]).max().unwrap();
+        let along =
+            |y| overlaps(SCREEN_WIDTH, column).map(|(x, share)| share * f64::from(brightness(y, x))).sum::<f64>();
+        overlaps(screens[0].len(), row).map(|(y, share)| share * along(y)).sum()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 32, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn updating_only_what_changed_gives_the_area_mean(
+            height in 200..=250usize,
+            grey: [u8; 256],
+            rounds in vec(vec((0..2usize, 0..40_000usize, 1..2_000usize, any::<u8>()), 0..20), 1..5),
+        ) {
+            let mut pipeline = Pipeline::new(height, grey);
+            let mut screens = array::repeat(vec![[0; SCREEN_WIDTH]; height]);
+            for strokes in rounds {
+                for (screen, start, length, colour) in strokes {
+                    screens[screen].as_flattened_mut().iter_mut().skip(start).take(length).for_each(|at| *at = colour);
+                }
+                pipeline.update(&screens[0], &screens[1]);
+                for (at, &level) in pipeline.frame().iter().enumerate() {
+                    let mean = area_mean(&screens, &grey, at / FRAME_SIDE, at % FRAME_SIDE);
+                    prop_assert!((f64::from(level) - mean).abs() < 0.501);
+                }
+            }
+        }
+    }
+}
