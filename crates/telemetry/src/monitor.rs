@@ -9,7 +9,6 @@ use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use tokio::task::JoinSet;
 
 /// Histogram samples pile up in memory between upkeeps when nothing scrapes them.
 const UPKEEP_PERIOD: Duration = Duration::from_secs(5);
@@ -22,12 +21,10 @@ pub fn set_ready(ready: bool) {
     READY.store(ready, Ordering::Relaxed);
 }
 
-/// Serves `/metrics`, `/live` and `/ready` until it is dropped.
+/// Serves `/metrics`, `/live` and `/ready` for as long as the runtime lives.
 #[derive(Debug)]
-#[must_use = "dropping the monitor stops it"]
 pub struct Monitor {
     address: SocketAddr,
-    _tasks: JoinSet<()>,
 }
 
 impl Monitor {
@@ -48,19 +45,18 @@ impl Monitor {
             )
             .route("/live", get(async || "live\n"))
             .route("/ready", get(readiness));
-        let mut tasks = JoinSet::new();
-        tasks.spawn(async move {
+        tokio::spawn(async move {
             if let Err(error) = axum::serve(listener, routes).await {
                 tracing::warn!("metrics are no longer served: {error}");
             }
         });
-        tasks.spawn(async move {
+        tokio::spawn(async move {
             loop {
                 tokio::time::sleep(UPKEEP_PERIOD).await;
                 recorder.run_upkeep();
             }
         });
-        Ok(Self { address, _tasks: tasks })
+        Ok(Self { address })
     }
 
     /// Where it listens, which tells the port if 0 was asked for.

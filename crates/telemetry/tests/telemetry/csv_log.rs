@@ -2,6 +2,7 @@ use std::fs;
 
 use dqn_telemetry::{CsvLog, Episode, Evaluation, Row, read_rows};
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tempfile::{TempDir, tempdir};
 
 const HEADER: &str = "frames,seconds,score,epsilon,steps,truncated,score_rolled_over";
@@ -68,7 +69,7 @@ fn rubbish_after_the_checkpoint_does_not_prevent_a_resume() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 48, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 48, ..Default::default() })]
 
     #[test]
     fn a_file_cut_anywhere_resumes_with_exactly_its_kept_whole_rows(
