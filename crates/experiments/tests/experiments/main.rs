@@ -1,0 +1,5 @@
+mod fake_dqn;
+mod fixture;
+mod report;
+mod statistics;
+mod sweep;
