@@ -1,0 +1,85 @@
+//! Q-values for acting.
+
+use anyhow::{Result, ensure};
+use dqn_recipe::{EnvSpec, Recipe};
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use tch::{Kind, Tensor};
+
+use crate::{
+    Device,
+    device::Backend,
+    error::explained,
+    layout::Parameters,
+    network::Network,
+    queue::{Queue, upload},
+    shim::{self, cuda},
+    weight_file,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Noisy layers are on, and quantile fractions are drawn.
+    Explore,
+    /// No noise, and evenly spread fractions.
+    Evaluate,
+}
+
+/// A network that only runs forward, on the calling thread.
+pub struct Policy {
+    network: Network,
+    weights: Parameters,
+    loaded: bool,
+    mode: Mode,
+    state_bytes: usize,
+    queue: Queue,
+}
+
+impl Policy {
+    pub fn new(recipe: &Recipe, spec: &EnvSpec, device: Device, mode: Mode) -> Result<Self> {
+        explained(|| {
+            let _no_capture = cuda::hold_off_capture();
+            let queue = Queue::new(device, false)?;
+            let network = Network::new(&recipe.network, spec, Backend::choose(recipe, spec, device))?;
+            let weights = network.layout.zeros(device.torch())?;
+            Ok(Self { network, weights, loaded: false, mode, state_bytes: spec.state_bytes(), queue })
+        })
+    }
+
+    /// Takes the bytes of a `model.safetensors`. If they are refused, the weights stay as they were.
+    pub fn load(&mut self, weights: &[u8]) -> Result<()> {
+        explained(|| {
+            let _no_capture = cuda::hold_off_capture();
+            self.queue.enter()?;
+            self.weights.flat.f_copy_(&weight_file::decode(&self.network.layout, weights)?)?;
+            self.loaded = true;
+            Ok(())
+        })
+    }
+
+    /// Returns states x actions values. The result depends only on the weights and the arguments.
+    pub fn q_values(&mut self, states: &[u8], seed: u64) -> Result<Vec<f32>> {
+        ensure!(self.loaded, "the policy has no weights yet");
+        let (count, size) = (states.len() / self.state_bytes, self.state_bytes);
+        ensure!(count * size == states.len(), "{} bytes are not a whole number of states of {size}", states.len());
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        let mut noise = Vec::new();
+        match self.mode {
+            Mode::Explore => self.network.noise.fill(&mut noise, count, &mut Pcg64Mcg::seed_from_u64(seed)),
+            Mode::Evaluate => self.network.noise.fill_quiet(&mut noise, count),
+        }
+        explained(|| {
+            let _no_capture = cuda::hold_off_capture();
+            self.queue.enter()?;
+            let device = self.weights.flat.device();
+            let mut inputs = Tensor::f_empty([count as i64, size as i64], (Kind::Uint8, device))?;
+            let mut noise_input = Tensor::f_empty([noise.len() as i64], (Kind::Float, device))?;
+            upload(&mut inputs, states)?;
+            upload(&mut noise_input, &noise)?;
+            let prediction = self.network.forward(&self.weights.views, &inputs, &noise_input)?;
+            Ok(shim::elements(&self.queue.download(&prediction.q_values)?.wait()?)?.to_vec())
+        })
+    }
+}
