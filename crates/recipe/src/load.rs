@@ -1,6 +1,6 @@
 //! From a name or a file, and `KEY=VALUE` overrides, to a checked recipe.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{collections::HashSet, fs::File, io::Read, path::Path};
 
 use toml::{Table, Value};
 
@@ -88,25 +88,44 @@ impl Recipe {
         Ok(self)
     }
 
-    /// A file's keys laid over its `base`.
-    pub(crate) fn from_table(mut file: Table) -> Result<Self> {
-        match file.remove("format") {
-            None | Some(Value::Integer(FORMAT)) => {}
-            Some(other) => {
-                return Err(RecipeError(format!("format {other} is not the {FORMAT} that this release reads")));
-            }
+    /// This recipe with the keys that a file spells out, whatever its base. A built-in name changes nothing.
+    pub fn with_keys_of(self, name_or_file: &str) -> Result<Self> {
+        if builtin_text(name_or_file).is_some() {
+            return Ok(self);
         }
-        // A run's stored recipe also says which run it is. That does not carry over to a new one.
-        file.remove("identity");
-        let mut recipe = match file.remove("base") {
+        let path = Path::new(name_or_file);
+        read_table(path).and_then(|file| self.with_keys(file)).map_err(|error| error.within(path.display()))
+    }
+
+    /// A file's keys laid over its `base`.
+    pub(crate) fn from_table(file: Table) -> Result<Self> {
+        let base = file.iter().find(|(key, _)| key.eq_ignore_ascii_case("base"));
+        let base = match base.map(|(_, name)| name) {
             None => builtin(DEFAULT_BASE)?,
-            Some(Value::String(name)) => builtin(&name)?,
+            Some(Value::String(name)) => builtin(name)?,
             Some(other) => return Err(RecipeError(format!("base is {other}, not the name of a recipe"))),
         };
+        base.with_keys(file)
+    }
+
+    fn with_keys(mut self, file: Table) -> Result<Self> {
+        let mut seen = HashSet::new();
         for (key, value) in flatten(file) {
-            recipe.set(&key, value)?;
+            let lower = key.to_ascii_lowercase();
+            match lower.as_str() {
+                "format" if value != Value::Integer(FORMAT) => {
+                    return Err(RecipeError(format!("format {value} is not the {FORMAT} that this release reads")));
+                }
+                "format" | "base" => {}
+                // A run's stored recipe also says which run it is. That does not carry over to a new one.
+                identity if identity.starts_with("identity.") => {}
+                _ => self.set(&key, value)?,
+            }
+            if !seen.insert(lower) {
+                return Err(RecipeError(format!("`{key}` is there twice")));
+            }
         }
-        Ok(recipe)
+        Ok(self)
     }
 
     pub(crate) fn to_table(&self) -> Table {
