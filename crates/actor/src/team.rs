@@ -1,0 +1,157 @@
+//! A thread's emulators, stepped together so that one forward pass serves them all.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use dqn_env::{Environment, Step};
+use dqn_proto::GameResult;
+use dqn_recipe::EnvSpec;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use serde::{Deserialize, Serialize};
+
+use crate::brain::{Brain, Role, Weights};
+
+/// What goes with an emulator, beside its frame stack.
+#[derive(Clone, Serialize, Deserialize)]
+struct Tally {
+    rng: Pcg64,
+    score: f64,
+    steps: u64,
+    score_rolled_over: bool,
+}
+
+pub struct Move {
+    pub action: usize,
+    pub epsilon: f64,
+    /// Empty where nobody needed them.
+    pub q_values: Vec<f32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TeamSnapshot {
+    envs: Vec<Vec<u8>>,
+    tallies: Vec<Tally>,
+    #[serde(with = "serde_bytes")]
+    states: Vec<u8>,
+}
+
+pub struct Team {
+    pub spec: EnvSpec,
+    envs: Vec<Box<dyn Environment>>,
+    tallies: Vec<Tally>,
+    /// Each player's frame stack, oldest first.
+    states: Vec<u8>,
+}
+
+impl Team {
+    pub fn new(spec: EnvSpec) -> Self {
+        Self { spec, envs: Vec::new(), tallies: Vec::new(), states: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.envs.len()
+    }
+
+    pub fn add(&mut self, env: Box<dyn Environment>, seed: u32) {
+        self.states.extend(env.frame().repeat(self.spec.stack));
+        self.envs.push(env);
+        self.tallies.push(Tally {
+            rng: Pcg64::seed_from_u64(seed.into()),
+            score: 0.0,
+            steps: 0,
+            score_rolled_over: false,
+        });
+    }
+
+    pub fn remove(&mut self, player: usize) {
+        let size = self.spec.state_bytes();
+        self.states.drain(player * size..(player + 1) * size);
+        self.envs.remove(player);
+        self.tallies.remove(player);
+    }
+
+    pub fn env(&self, player: usize) -> &dyn Environment {
+        &*self.envs[player]
+    }
+
+    pub fn state(&self, player: usize) -> &[u8] {
+        &self.states[player * self.spec.state_bytes()..][..self.spec.state_bytes()]
+    }
+
+    /// Each player's Q-values in its present state.
+    pub fn q_values(&mut self, brain: &mut Brain, weights: &Arc<Weights>, role: Role) -> Result<Vec<f32>> {
+        brain.q_values(weights, role, &self.states, self.tallies[0].rng.random())
+    }
+
+    /// An epsilon-greedy move for each player.
+    pub fn choose(
+        &mut self,
+        brain: &mut Brain,
+        weights: &Arc<Weights>,
+        epsilon: impl Fn(usize) -> f64,
+        values_wanted: bool,
+    ) -> Result<Vec<Move>> {
+        let actions = self.spec.actions;
+        let explore = |(player, tally): (usize, &mut Tally)| {
+            tally.rng.random_bool(epsilon(player).clamp(0.0, 1.0)).then(|| tally.rng.random_range(0..actions))
+        };
+        let random: Vec<Option<usize>> = self.tallies.iter_mut().enumerate().map(explore).collect();
+        let values = if values_wanted || random.contains(&None) {
+            self.q_values(brain, weights, Role::Online)?
+        } else {
+            Vec::new()
+        };
+        let moves = random.into_iter().enumerate().map(|(player, random)| {
+            let q_values = values.chunks(actions).nth(player).unwrap_or_default().to_vec();
+            Move { action: random.unwrap_or_else(|| best_action(&q_values)), epsilon: epsilon(player), q_values }
+        });
+        Ok(moves.collect())
+    }
+
+    /// Plays a move. After a game's last, the state is its true last one until [`Self::reset`].
+    pub fn step(&mut self, player: usize, chosen: &Move) -> (Step, Option<GameResult>) {
+        let (env, tally, size) = (&mut self.envs[player], &mut self.tallies[player], self.spec.state_bytes());
+        let step = env.step(chosen.action);
+        let (state, frame) = (&mut self.states[player * size..][..size], env.frame());
+        state.copy_within(frame.len().., 0);
+        state[size - frame.len()..].copy_from_slice(frame);
+        tally.score += f64::from(step.reward);
+        tally.steps += 1;
+        tally.score_rolled_over |= step.score_rolled_over;
+        let result = (step.terminated || step.truncated).then_some(GameResult {
+            score: tally.score,
+            epsilon: chosen.epsilon,
+            steps: tally.steps,
+            truncated: !step.terminated,
+            score_rolled_over: tally.score_rolled_over,
+        });
+        (step, result)
+    }
+
+    pub fn reset(&mut self, player: usize) {
+        let (env, tally, size) = (&mut self.envs[player], &mut self.tallies[player], self.spec.state_bytes());
+        env.reset();
+        self.states[player * size..][..size].copy_from_slice(&env.frame().repeat(self.spec.stack));
+        (tally.score, tally.steps, tally.score_rolled_over) = (0.0, 0, false);
+    }
+
+    pub fn snapshot(&mut self) -> TeamSnapshot {
+        let envs = self.envs.iter_mut().map(|env| env.save()).collect();
+        TeamSnapshot { envs, tallies: self.tallies.clone(), states: self.states.clone() }
+    }
+
+    pub fn restore(&mut self, snapshot: TeamSnapshot) -> Result<()> {
+        let fits = [snapshot.envs.len(), snapshot.tallies.len()] == [self.len(); 2]
+            && snapshot.states.len() == self.states.len();
+        anyhow::ensure!(fits, "the checkpoint holds another number of emulators");
+        self.envs.iter_mut().zip(&snapshot.envs).try_for_each(|(env, saved)| env.restore(saved))?;
+        (self.tallies, self.states) = (snapshot.tallies, snapshot.states);
+        Ok(())
+    }
+}
+
+/// The first of the highest, as PyTorch's `argmax` picks.
+pub fn best_action(q_values: &[f32]) -> usize {
+    (0..q_values.len()).fold(0, |best, action| if q_values[action] > q_values[best] { action } else { best })
+}
