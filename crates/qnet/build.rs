@@ -39,6 +39,8 @@ fn main() {
     let mut build = cc::Build::new();
     // Calls that only pass their arguments on gain nothing from optimisation.
     build.cpp(true).std("c++20").opt_level(0).files(["shim/operations.cpp", "shim/device.cpp"]);
+    // Some of libtorch's classes have extra fields without this, and its released builds have it.
+    build.define("NDEBUG", None);
     let mut headers = vec![torch.join("include"), torch.join("include/torch/csrc/api/include")];
     let mut linked = vec!["torch_cpu", "c10"];
     if libraries.join("libtorch_cuda.so").exists() {

@@ -50,9 +50,30 @@ impl Parameter {
         Ok(flat.f_narrow(0, self.offset as i64, self.len() as i64)?.f_view(self.shape.stored.as_slice())?)
     }
 
-    /// A view whose elements come in the order of the weight file.
-    pub fn file_view(&self, flat: &Tensor) -> Result<Tensor> {
-        Ok(self.view(flat)?.f_view(self.shape.split.as_slice())?.f_permute(&self.shape.axes)?)
+    /// Calls `visit` with each element's position in the flat buffer and in the weight file's tensor.
+    pub fn each_position(&self, mut visit: impl FnMut(usize, usize)) {
+        let Shape { split, axes, .. } = &self.shape;
+        let length = |axis: &i64| split[*axis as usize] as usize;
+        let stored_step = |axis: &i64| split[*axis as usize + 1..].iter().product::<i64>() as usize;
+        // The innermost stored axis is walked last and the others in the file's order, so both sides stay in the cache.
+        let (mut starts, mut innermost) = (vec![(self.offset, 0)], (0, 0));
+        for (place, axis) in axes.iter().enumerate() {
+            let (step, file_step) = (stored_step(axis), axes[place + 1..].iter().map(length).product());
+            if *axis as usize == axes.len() - 1 {
+                innermost = (length(axis), file_step);
+            } else {
+                let along =
+                    |(stored, file)| (0..length(axis)).map(move |at| (stored + at * step, file + at * file_step));
+                starts = starts.into_iter().flat_map(along).collect();
+            }
+        }
+        for (stored, file) in starts {
+            (0..innermost.0).for_each(|at| visit(stored + at, file + at * innermost.1));
+        }
+    }
+
+    pub fn values<'a>(&self, flat: &'a [f32]) -> &'a [f32] {
+        &flat[self.offset..][..self.len()]
     }
 }
 

@@ -22,14 +22,20 @@ fn dimensions(shape: &[i64]) -> Vec<usize> {
 
 /// `flat` is on the CPU.
 pub fn encode(layout: &Layout, flat: &Tensor) -> Result<Vec<u8>> {
-    let ordered = layout.parameters.iter().map(|parameter| Ok(parameter.file_view(flat)?.f_contiguous()?));
-    let ordered = ordered.collect::<Result<Vec<_>>>()?;
+    let flat = shim::elements(flat)?;
+    let mut ordered = Vec::new();
+    for parameter in &layout.parameters {
+        ensure_finite(&parameter.name, parameter.values(flat))?;
+        let mut values = vec![[0; 4]; parameter.len()];
+        parameter.each_position(|stored, file| values[file] = flat[stored].to_le_bytes());
+        ordered.push(values);
+    }
     let mut views = Vec::new();
-    for (parameter, tensor) in layout.parameters.iter().zip(&ordered) {
-        let values = shim::elements::<f32>(tensor)?;
-        ensure_finite(&parameter.name, values)?;
-        let view = TensorView::new(Dtype::F32, dimensions(&parameter.shape.file), bytemuck::cast_slice(values))?;
-        views.push((&parameter.name, view));
+    for (parameter, values) in layout.parameters.iter().zip(&ordered) {
+        views.push((
+            &parameter.name,
+            TensorView::new(Dtype::F32, dimensions(&parameter.shape.file), values.as_flattened())?,
+        ));
     }
     Ok(safetensors::serialize(views, Some([(FORMAT_KEY.into(), FORMAT.into())].into()))?)
 }
@@ -46,7 +52,8 @@ pub fn decode(layout: &Layout, bytes: &[u8]) -> Result<Tensor> {
     if let Some(extra) = file.names().into_iter().filter(|name| !known(name)).min() {
         bail!("the weights have `{extra}`, which this recipe's network lacks");
     }
-    let flat = Tensor::f_zeros([layout.len() as i64], (Kind::Float, tch::Device::Cpu))?;
+    let mut tensor = Tensor::f_zeros([layout.len() as i64], (Kind::Float, tch::Device::Cpu))?;
+    let flat = shim::elements_mut(&mut tensor)?;
     for parameter in &layout.parameters {
         let (name, shape) = (&parameter.name, dimensions(&parameter.shape.file));
         let found = file.tensor(name).ok().with_context(|| format!("the weights lack `{name}`"))?;
@@ -56,11 +63,9 @@ pub fn decode(layout: &Layout, bytes: &[u8]) -> Result<Tensor> {
             "`{name}` has shape {:?}, and this recipe and game need {shape:?}",
             found.shape()
         );
-        let mut view = parameter.file_view(&flat)?;
-        let mut values = Tensor::f_empty(view.size(), (Kind::Float, tch::Device::Cpu))?;
-        bytemuck::cast_slice_mut(shim::elements_mut::<f32>(&mut values)?).copy_from_slice(found.data());
-        ensure_finite(name, shim::elements(&values)?)?;
-        view.f_copy_(&values)?;
+        let values = found.data().as_chunks().0;
+        parameter.each_position(|stored, file| flat[stored] = f32::from_le_bytes(values[file]));
+        ensure_finite(name, parameter.values(flat))?;
     }
-    Ok(flat)
+    Ok(tensor)
 }

@@ -1,10 +1,24 @@
-//! CPU back ends of single operations.
-#![allow(unsafe_code, dead_code)]
+//! CPU back ends of single operations, in fp32. They give libtorch's results and skip most of its arithmetic.
+//!
+//! A game's screens are mostly alike, and most of a ReLU's outputs are zero. So each product here is that of a sparse
+//! matrix (`sparse`) and a dense one (`tiles`), and costs in proportion to the values that differ from a reference.
+#![allow(unsafe_code)]
 
+mod conv;
+mod elementwise;
+mod filter;
+mod linear;
 mod optimizer;
+mod pixels;
+mod plan;
 mod simd;
+mod sparse;
+mod tiles;
 #[cfg(target_arch = "x86_64")]
 mod x86;
+
+use anyhow::Result;
+use tch::{Kind, Tensor};
 
 pub use self::{optimizer::optimizer_step, simd::Simd};
 use crate::{
@@ -12,10 +26,66 @@ use crate::{
     network::operations::{ConvShape, LinearShape, Operation},
 };
 
-pub(crate) fn conv(_: ConvShape, _: Backend) -> Option<Box<dyn Operation>> {
-    None
+/// Lanes of the widest vector. Channels come in multiples of it.
+const BLOCK: usize = 16;
+
+fn simd_for(backend: Backend, channels: [usize; 2]) -> Option<Simd> {
+    backend.simd.filter(|_| backend.kind == Kind::Float && channels.iter().all(|count| count.is_multiple_of(BLOCK)))
 }
 
-pub(crate) fn linear(_: LinearShape, _: Backend) -> Option<Box<dyn Operation>> {
-    None
+/// Our kernel for this convolution, if there is one.
+pub(crate) fn conv(shape: ConvShape, backend: Backend) -> Option<Box<dyn Operation>> {
+    let simd = simd_for(backend, [shape.inputs, shape.outputs])?;
+    let suits = shape.padding == 0
+        && shape.relu
+        && shape.kernel.is_multiple_of(shape.stride)
+        && shape.pixel_cell.is_none_or(|cell| cell == pixels::CELL);
+    suits.then(|| Box::new(conv::SparseConv::new(shape, simd)) as _)
+}
+
+/// Our kernel for this linear layer, if there is one.
+pub(crate) fn linear(shape: LinearShape, backend: Backend) -> Option<Box<dyn Operation>> {
+    let simd = simd_for(backend, [shape.inputs, shape.outputs])?;
+    (!shape.first).then(|| Box::new(linear::SparseLinear::new(shape, simd)) as _)
+}
+
+/// libtorch aligns its buffers to cache lines, which a `Vec` does not.
+fn unfilled(shape: &[usize]) -> Result<Tensor> {
+    let shape: Vec<i64> = shape.iter().map(|&size| size as i64).collect();
+    Ok(Tensor::f_empty(shape, (Kind::Float, tch::Device::Cpu))?)
+}
+
+/// A zeroed buffer that starts on a cache line.
+#[derive(Default)]
+struct Aligned(Vec<Line>);
+
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+struct Line([f32; BLOCK]);
+
+impl Aligned {
+    fn zeros(length: usize) -> Self {
+        Self(vec![Line([0.0; BLOCK]); length.div_ceil(BLOCK)])
+    }
+}
+
+impl std::ops::Deref for Aligned {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        // SAFETY: a line is `BLOCK` floats with no padding.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() * BLOCK) }
+    }
+}
+
+impl std::ops::DerefMut for Aligned {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() * BLOCK) }
+    }
+}
+
+/// A matrix's row length plus one cache line, so that a column of it does not crowd into a few cache sets.
+fn padded(row: usize) -> usize {
+    row + BLOCK
 }

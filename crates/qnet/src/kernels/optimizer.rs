@@ -2,7 +2,7 @@
 
 use dqn_recipe::{OptimizerConfig, OptimizerKind};
 
-use super::simd::{Kernel, Lanes, Simd};
+use super::simd::{Has, Simd, dispatch};
 use crate::parallel;
 
 const PIECE: usize = 1 << 15;
@@ -19,18 +19,9 @@ pub fn optimizer_step(
     parallel::each(
         gradient.chunks(PIECE).zip(weights).zip(mean).zip(square),
         |(((gradient, weights), mean), square)| {
-            simd.run(Step { config, schedule, gradient, weights, mean, square });
+            dispatch!(simd, step(config, schedule, gradient, weights, mean, square));
         },
     );
-}
-
-struct Step<'a> {
-    config: &'a OptimizerConfig,
-    schedule: [f32; 2],
-    gradient: &'a [f32],
-    weights: &'a mut [f32],
-    mean: &'a mut [f32],
-    square: &'a mut [f32],
 }
 
 /// Moves a running mean. That of a dead unit would decay into the subnormal numbers, which are slow, so it stops at 0.
@@ -41,31 +32,35 @@ fn follow(mean: &mut f32, value: f32, share: f32) -> f32 {
     *mean
 }
 
-impl Kernel for Step<'_> {
-    #[inline(always)]
-    unsafe fn run<L: Lanes>(self) {
-        let [rate, epsilon] = self.schedule;
-        let [mean_share, square_share] =
-            [self.config.momentum_decay, self.config.square_decay].map(|decay| (1.0 - decay) as f32);
-        let all = self.gradient.iter().zip(self.weights).zip(self.mean).zip(self.square);
-        match self.config.kind {
-            OptimizerKind::Adam => {
-                for (((&gradient, weight), mean), square) in all {
-                    let root = follow(square, gradient * gradient, square_share).sqrt();
-                    *weight += rate * follow(mean, gradient, mean_share) / (root + epsilon);
-                }
+#[inline(always)]
+fn step<L>(
+    _: Has<L>,
+    config: &OptimizerConfig,
+    [rate, epsilon]: [f32; 2],
+    gradient: &[f32],
+    weights: &mut [f32],
+    mean: &mut [f32],
+    square: &mut [f32],
+) {
+    let [mean_share, square_share] = [config.momentum_decay, config.square_decay].map(|decay| (1.0 - decay) as f32);
+    let all = gradient.iter().zip(weights).zip(mean).zip(square);
+    match config.kind {
+        OptimizerKind::Adam => {
+            for (((&gradient, weight), mean), square) in all {
+                let root = follow(square, gradient * gradient, square_share).sqrt();
+                *weight += rate * follow(mean, gradient, mean_share) / (root + epsilon);
             }
-            OptimizerKind::Rmsprop => {
-                for (((&gradient, weight), _), square) in all {
-                    *weight += rate * gradient / (follow(square, gradient * gradient, square_share) + epsilon).sqrt();
-                }
+        }
+        OptimizerKind::Rmsprop => {
+            for (((&gradient, weight), _), square) in all {
+                *weight += rate * gradient / (follow(square, gradient * gradient, square_share) + epsilon).sqrt();
             }
-            OptimizerKind::CentredRmsprop => {
-                for (((&gradient, weight), mean), square) in all {
-                    let mean = follow(mean, gradient, square_share);
-                    let variance = mean.mul_add(-mean, follow(square, gradient * gradient, square_share));
-                    *weight += rate * gradient / (if variance < 0.0 { 0.0 } else { variance } + epsilon).sqrt();
-                }
+        }
+        OptimizerKind::CentredRmsprop => {
+            for (((&gradient, weight), mean), square) in all {
+                let mean = follow(mean, gradient, square_share);
+                let variance = mean.mul_add(-mean, follow(square, gradient * gradient, square_share));
+                *weight += rate * gradient / (if variance < 0.0 { 0.0 } else { variance } + epsilon).sqrt();
             }
         }
     }

@@ -11,25 +11,57 @@ pub trait Lanes: Copy {
     unsafe fn store(self, to: *mut f32);
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn sub(self, other: Self) -> Self;
+    /// `other` where either is NaN.
+    unsafe fn max(self, other: Self) -> Self;
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
     unsafe fn sum(self) -> f32;
+    /// Starts to fetch a cache line.
+    unsafe fn prefetch(line: &f32);
     /// Writes the lanes that are not zero and, for each, `first` plus its position. Returns how many there are.
     unsafe fn compress(self, first: u32, indices: *mut u32, values: *mut f32) -> usize;
 }
 
-/// Work for [`Simd::run`]. Its `run`, and all that it calls, must be `#[inline(always)]` to use the instructions.
-pub trait Kernel {
+/// Calls `function::<L>(has, arguments)`, compiled for a [`Simd`]'s instructions.
+/// The function, and all that it calls, must be `#[inline(always)]` to use them.
+macro_rules! dispatch {
+    ($simd:expr, $function:ident($($argument:expr),*)) => {{
+        use $crate::kernels::simd::{Has, Level};
+        match $simd.level() {
+            // SAFETY: a `Simd` exists only once its instructions have been detected.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => unsafe {
+                $crate::kernels::x86::with_avx2(#[inline(always)] |has: Has<_>| $function(has, $($argument),*))
+            },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => unsafe {
+                $crate::kernels::x86::with_avx512(#[inline(always)] |has: Has<_>| $function(has, $($argument),*))
+            },
+            #[cfg(test)]
+            Level::Emulated => $function(Has::EMULATED, $($argument),*),
+        }
+    }};
+}
+pub(super) use dispatch;
+
+/// Proof that this CPU has `L`'s instructions.
+#[derive(Clone, Copy)]
+pub struct Has<L>(std::marker::PhantomData<L>);
+
+impl<L> Has<L> {
     /// # Safety
-    /// The CPU has `L`'s instructions.
-    unsafe fn run<L: Lanes>(self);
+    /// It has them.
+    pub(super) unsafe fn assume() -> Self {
+        Self(std::marker::PhantomData)
+    }
 }
 
-/// Proof that this CPU has a set of instructions.
+/// A set of instructions that this CPU has.
 #[derive(Clone, Copy, Debug)]
 pub struct Simd(Level);
 
 #[derive(Clone, Copy, Debug)]
-enum Level {
+pub(super) enum Level {
     #[cfg(target_arch = "x86_64")]
     Avx2,
     #[cfg(target_arch = "x86_64")]
@@ -66,6 +98,14 @@ impl Simd {
         }
     }
 
+    pub fn lanes(self) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if matches!(self.0, Level::Avx2) {
+            return 8;
+        }
+        16
+    }
+
     pub fn name(self) -> &'static str {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -77,19 +117,14 @@ impl Simd {
         }
     }
 
-    pub(super) fn run(self, kernel: impl Kernel) {
-        // SAFETY: a level exists only once its instructions have been detected.
-        unsafe {
-            match self.0 {
-                #[cfg(target_arch = "x86_64")]
-                Level::Avx2 => super::x86::with_avx2(kernel),
-                #[cfg(target_arch = "x86_64")]
-                Level::Avx512 => super::x86::with_avx512(kernel),
-                #[cfg(test)]
-                Level::Emulated => kernel.run::<[f32; 16]>(),
-            }
-        }
+    pub(super) fn level(self) -> Level {
+        self.0
     }
+}
+
+#[cfg(test)]
+impl Has<[f32; 16]> {
+    pub(super) const EMULATED: Self = Self(std::marker::PhantomData);
 }
 
 #[cfg(test)]
@@ -121,6 +156,12 @@ impl Lanes for [f32; 16] {
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self {
         std::array::from_fn(|lane| self[lane] * factor[lane] + addend[lane])
     }
+
+    unsafe fn max(self, other: Self) -> Self {
+        std::array::from_fn(|lane| if self[lane] > other[lane] { self[lane] } else { other[lane] })
+    }
+
+    unsafe fn prefetch(_: &f32) {}
 
     unsafe fn sum(self) -> f32 {
         self.iter().sum()

@@ -2,18 +2,18 @@
 
 use std::arch::x86_64::*;
 
-use super::simd::{Kernel, Lanes};
+use super::simd::{Has, Lanes};
 
 #[target_feature(enable = "avx2,fma,popcnt")]
-pub fn with_avx2(kernel: impl Kernel) {
+pub fn with_avx2(kernel: impl FnOnce(Has<__m256>)) {
     // SAFETY: this function has the instructions.
-    unsafe { kernel.run::<__m256>() }
+    kernel(unsafe { Has::assume() })
 }
 
 #[target_feature(enable = "avx512f,avx2,fma,popcnt")]
-pub fn with_avx512(kernel: impl Kernel) {
+pub fn with_avx512(kernel: impl FnOnce(Has<__m512>)) {
     // SAFETY: this function has the instructions.
-    unsafe { kernel.run::<__m512>() }
+    kernel(unsafe { Has::assume() })
 }
 
 /// The methods that are one instruction each.
@@ -24,6 +24,11 @@ macro_rules! instructions {
             unsafe { $instruction($($argument),*) }
         }
     )*};
+}
+
+#[inline(always)]
+unsafe fn prefetch(line: &f32) {
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(line).cast()) }
 }
 
 /// For each mask, the positions of its set bits.
@@ -49,6 +54,8 @@ impl Lanes for __m256 {
         load(from: *const f32) -> Self = _mm256_loadu_ps;
         add(self: Self, other: Self) -> Self = _mm256_add_ps;
         sub(self: Self, other: Self) -> Self = _mm256_sub_ps;
+        prefetch(line: &f32) -> () = prefetch;
+        max(self: Self, other: Self) -> Self = _mm256_max_ps;
         mul_add(self: Self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps;
     }
 
@@ -86,6 +93,8 @@ impl Lanes for __m512 {
         load(from: *const f32) -> Self = _mm512_loadu_ps;
         add(self: Self, other: Self) -> Self = _mm512_add_ps;
         sub(self: Self, other: Self) -> Self = _mm512_sub_ps;
+        prefetch(line: &f32) -> () = prefetch;
+        max(self: Self, other: Self) -> Self = _mm512_max_ps;
         mul_add(self: Self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps;
         sum(self: Self) -> f32 = _mm512_reduce_add_ps;
     }

@@ -7,7 +7,7 @@ use super::Network;
 use crate::layout::{ParameterId, Parameters};
 
 /// Power iterations on weights that are new, where an update takes one.
-const SETTLING_ITERATIONS: usize = 15;
+const SETTLING_ITERATIONS: usize = 100;
 
 #[derive(Clone, Copy)]
 pub enum Fold {

@@ -3,6 +3,7 @@
 mod against_pytorch;
 mod capture;
 mod files;
+mod kernels;
 mod training;
 
 use std::{path::Path, process::Command};

@@ -23,7 +23,7 @@ class Agent:
         if self.net.spectral_norm:
             names = [f"conv{index}.weight" for index in range(15) if index % 5]
             self.singular = {name: (torch.ones(len(self.trained[name])), None) for name in names}
-        for _ in range(15):
+        for _ in range(100):
             self.power_iteration()
         self.target, self.average = self.snapshot(), self.snapshot()
         betas = (self.opt.momentum_decay, self.opt.square_decay)
