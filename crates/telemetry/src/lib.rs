@@ -14,7 +14,7 @@ pub use csv_log::{CsvLog, read_rows};
 pub use events::Events;
 pub use files::replace_file;
 pub use logging::{LogFormat, init_logging};
-pub use monitor::{Monitor, set_ready};
+pub use monitor::{monitor_routes, set_ready};
 pub use progress::Progress;
 pub use record::{Hardware, RunRecord};
 pub use rows::{Episode, Evaluation, Row};

@@ -1,7 +1,6 @@
 mod console;
 mod csv_log;
 mod events;
-mod monitor;
 mod record;
 
 use std::process::Command;
