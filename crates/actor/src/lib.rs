@@ -10,3 +10,4 @@ mod worker;
 
 pub use control::{ActorOptions, run};
 pub use evaluate::{EvalOptions, Spectator, evaluate};
+pub use link::Link;

@@ -101,7 +101,18 @@ impl Planned {
         let (threads, actor_threads) = share_cores(args.hardware.cores(), &run.recipe, device, single_process);
         let is_heavy = run.recipe.actor.envs >= GPU_ACTOR_EMULATORS || run.recipe.network.torso == Torso::Impala;
         let (rom, until_score) = (game.custom_rom().map(<[u8]>::to_vec), args.until_score);
-        let plan = Plan { run, spec, rom, until_score, initial_weights, device, threads, single_process, mirror };
+        let plan = Plan {
+            run,
+            learning_time: None,
+            spec,
+            rom,
+            until_score,
+            initial_weights,
+            device,
+            threads,
+            single_process,
+            mirror,
+        };
         Ok(Self { plan, game, path, actor_threads, actor_device: if is_heavy { device } else { Device::CPU } })
     }
 

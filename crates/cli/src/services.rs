@@ -38,12 +38,14 @@ fn evaluator(planned: &Planned) -> Evaluator {
 }
 
 pub fn train(args: &TrainArgs) -> Result<()> {
-    run_async(async |stop| conclude(&train_until(args, &stop).await?, args, &stop))
+    run_async(async |stop| {
+        let planned = Planned::new(args, true)?;
+        start_serving(&args.serving).await?;
+        conclude(&train_until(planned, &stop).await?, args, &stop)
+    })
 }
 
-pub async fn train_until(args: &TrainArgs, stop: &Stop) -> Result<Summary> {
-    let planned = Planned::new(args, true)?;
-    start_serving(&args.serving).await?;
+pub async fn train_until(planned: Planned, stop: &Stop) -> Result<Summary> {
     let (run_dir, evaluator) = (planned.open_run_dir()?, evaluator(&planned));
     let ((replay_listener, replay), (learner_listener, learner)) = (Listener::in_process(), Listener::in_process());
     let (threads, device) = (planned.actor_threads, planned.actor_device);

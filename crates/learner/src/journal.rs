@@ -118,6 +118,11 @@ impl Journal {
             .then(|| self.recent_scores.iter().sum::<f64>() / self.recent_scores.len() as f64)
     }
 
+    /// Since this process's first update.
+    pub fn learning_time(&self) -> Option<Duration> {
+        self.first_update.map(|first| self.now.at - first.at)
+    }
+
     pub fn has_reached(&self, goal: f64) -> bool {
         self.recent_scores.len() == SCORE_GAMES && self.score() >= Some(goal)
     }

@@ -35,6 +35,8 @@ pub struct Plan {
     /// Set if the game is a ROM file.
     pub rom: Option<Vec<u8>>,
     pub until_score: Option<f64>,
+    /// Stop this long after the first update, as a benchmark does.
+    pub learning_time: Option<Duration>,
     /// A `model.safetensors` to start from. A run that has begun ignores it.
     pub initial_weights: Option<Vec<u8>>,
     pub device: Device,

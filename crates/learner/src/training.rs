@@ -262,6 +262,9 @@ impl<'a> Training<'a> {
     /// Brings the journal up to date, and looks after evaluation.
     pub fn keep_books(&mut self) -> Result<()> {
         self.journal.advance(&self.feed.view(), self.trainer.updates())?;
+        if self.plan.learning_time.is_some_and(|limit| self.journal.learning_time() >= Some(limit)) {
+            self.stop.cancel();
+        }
         if !self.is_done()
             && let Some(evaluation) = self
                 .evaluations

@@ -41,6 +41,11 @@ impl Listener {
         Ok(Self::Tcp(socket, tls))
     }
 
+    pub fn address(&self) -> Option<SocketAddr> {
+        let Self::Tcp(socket, _) = self else { return None };
+        socket.local_addr().ok()
+    }
+
     /// Drops TLS on a loopback address, which only this machine can reach.
     pub fn plain_on_loopback(self) -> Self {
         match self {
