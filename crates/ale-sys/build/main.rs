@@ -5,6 +5,7 @@ mod library;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use bindgen::CodegenConfig;
 use library::{Library, Unit, files_in};
 
 /// ALE's files that run every frame. The rest are not worth the time that optimising them takes.
@@ -69,8 +70,13 @@ fn main() {
     println!("cargo::rustc-link-lib=z");
 
     let bindings = bindgen::Builder::default()
-        .header("shim/shim.h")
-        .allowlist_file(".*shim\\.h")
+        .header("shim/tuning.hpp")
+        .clang_args(["-std=c++17", &format!("-I{}", source.display())])
+        .allowlist_file(".*shim/(shim\\.h|tuning\\.hpp)")
+        .opaque_type("std::.*|ale::stella::(Console|Settings|Sound|Random|Serializer|Deserializer)")
+        .with_codegen_config(CodegenConfig::TYPES | CodegenConfig::FUNCTIONS | CodegenConfig::VARS)
+        .disable_name_namespacing()
+        .generate_comments(false)
         .generate()
         .expect("bindgen reads the shim's header");
     fs::write(out.join("bindings.rs"), bindings.to_string()).expect("OUT_DIR is writable");

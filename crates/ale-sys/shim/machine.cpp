@@ -39,7 +39,6 @@ const char* ale_create(const uint8_t* rom, uint32_t size, AleOptions options, Al
     machine->environment = std::make_unique<ale::StellaEnvironment>(&machine->osystem, machine->game.get());
     // Not through the settings, where one seed means "the current second".
     machine->environment->getEnvironmentRNG().seed(options.seed);
-    machine->environment->reset();
     *created = machine.release();
   });
 }

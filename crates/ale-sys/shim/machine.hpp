@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ale/emucore/Cart.hxx"
+#include "ale/emucore/M6502.hxx"
 #include "ale/emucore/M6532.hxx"
 #include "ale/emucore/TIA.hxx"
 #include "ale/environment/stella_environment.hpp"

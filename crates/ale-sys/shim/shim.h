@@ -39,10 +39,10 @@ typedef struct AleScreens {
   size_t height;
 } AleScreens;
 
-/* As ALE's loadROM. */
+/* These two in turn do what ALE's loadROM does. A machine is tuned between them. */
 const char* ale_create(const uint8_t* rom, uint32_t size, AleOptions options, AleMachine** machine);
-void ale_destroy(AleMachine* machine);
 const char* ale_reset(AleMachine* machine);
+void ale_destroy(AleMachine* machine);
 /* Runs one frame. `action` is from 0 to 17. */
 const char* ale_act(AleMachine* machine, int action, int* reward);
 AleStatus ale_status(AleMachine* machine);

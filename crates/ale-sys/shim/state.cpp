@@ -71,6 +71,8 @@ void each_omitted_part(AleMachine& machine, Bytes bytes) {
 
 const char* ale_save(AleMachine* machine, const uint8_t** state, size_t* size) {
   return guarded([&] {
+    // ALE saves the last opcode but never reads it, and the tuned processor does not keep it.
+    machine->system->m6502().IR = 0;
     Serializer out;
     out.putString(machine->environment->cloneState(true).serialize());
     each_omitted_part(*machine, [&](void* part, size_t length) { out.putString({static_cast<char*>(part), length}); });

@@ -5,6 +5,7 @@ use std::{ptr, slice};
 
 use sha2::{Digest, Sha256};
 
+use crate::tuned::Tuning;
 use crate::{Action, AleError, SCREEN_WIDTH, ffi};
 
 /// Changes whenever the layout of a saved state does.
@@ -44,6 +45,7 @@ pub struct Palette {
 
 pub struct Emulator {
     machine: *mut ffi::AleMachine,
+    tuning: Option<Tuning>,
     /// Has taken in the state's version and the ROM, so that a state's checksum also depends on those.
     seal: Sha256,
 }
@@ -54,6 +56,15 @@ unsafe impl Send for Emulator {}
 impl Emulator {
     /// Does what ALE's `loadROM` does, which includes one reset.
     pub fn new(rom: &[u8], options: Options) -> Result<Self, AleError> {
+        Self::load(rom, options, true)
+    }
+
+    /// The same on ALE's own processor loop and drawing, to compare with.
+    pub fn stock(rom: &[u8], options: Options) -> Result<Self, AleError> {
+        Self::load(rom, options, false)
+    }
+
+    fn load(rom: &[u8], options: Options, tuned: bool) -> Result<Self, AleError> {
         let size = rom.len().try_into().map_err(|_| AleError("the ROM is too large".into()))?;
         let options = ffi::AleOptions {
             seed: options.seed,
@@ -63,7 +74,11 @@ impl Emulator {
         let mut machine = ptr::null_mut();
         // SAFETY: the shim refuses a ROM that it does not know, and sets `machine` when it succeeds.
         unsafe { check(ffi::ale_create(rom.as_ptr(), size, options, &mut machine)) }?;
-        Ok(Self { machine, seal: Sha256::new_with_prefix([STATE_VERSION]).chain_update(rom) })
+        // SAFETY: the machine is new, and `drop` destroys it before the tuning.
+        let tuning = tuned.then(|| unsafe { Tuning::install(machine) });
+        let mut emulator = Self { machine, tuning, seal: Sha256::new_with_prefix([STATE_VERSION]).chain_update(rom) };
+        emulator.reset()?;
+        Ok(emulator)
     }
 
     pub fn reset(&mut self) -> Result<(), AleError> {
@@ -86,6 +101,7 @@ impl Emulator {
     }
 
     pub fn screens(&mut self) -> Screens<'_> {
+        self.finish_drawing();
         // SAFETY: both buffers have `height` rows, and the borrow keeps the machine from running.
         unsafe {
             let ffi::AleScreens { previous, current, height } = ffi::ale_screens(self.machine);
@@ -108,6 +124,7 @@ impl Emulator {
 
     /// All that decides the machine's future, with the screen, the generators and the sticky action.
     pub fn save(&mut self) -> Result<Vec<u8>, AleError> {
+        self.finish_drawing();
         let (mut start, mut size) = (ptr::null(), 0);
         // SAFETY: on success the shim points at `size` bytes, which last until the next call.
         let state = unsafe {
@@ -118,12 +135,18 @@ impl Emulator {
     }
 
     pub fn restore(&mut self, saved: &[u8]) -> Result<(), AleError> {
-        match saved.split_first_chunk() {
-            // SAFETY: ALE trusts a state, and the checksum shows that this one is what `save` gave for this ROM.
-            Some((checksum, state)) if *checksum == self.checksum(state) => unsafe {
-                check(ffi::ale_restore(self.machine, state.as_ptr(), state.len()))
-            },
-            _ => Err(AleError("it is damaged, or from another game or version".into())),
+        let checked = saved.split_first_chunk().filter(|(checksum, state)| **checksum == self.checksum(state));
+        let (_, state) = checked.ok_or_else(|| AleError("it is damaged, or from another game or version".into()))?;
+        if let Some(tuning) = &mut self.tuning {
+            tuning.forget_drawing();
+        }
+        // SAFETY: ALE trusts a state, and the checksum shows that this one is what `save` gave for this ROM.
+        unsafe { check(ffi::ale_restore(self.machine, state.as_ptr(), state.len())) }
+    }
+
+    fn finish_drawing(&mut self) {
+        if let Some(tuning) = &mut self.tuning {
+            tuning.finish_drawing();
         }
     }
 

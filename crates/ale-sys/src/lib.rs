@@ -4,6 +4,7 @@
 
 mod catalog;
 mod emulator;
+mod tuned;
 
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals, clippy::all)]
 mod ffi {

@@ -85,13 +85,13 @@ impl Pipeline {
                 self.changed[y] = pool(&self.grey, older, newer, stale, &mut self.pooled[y]);
             }
         }
-        let scale = 1.0 / (self.pooled.len() * TILE_IN) as f32;
+        let divisor = Divisor::new(self.pooled.len() * TILE_IN);
         for (taps, out) in self.rows.iter().zip(self.frame.iter_mut()) {
             let under = taps.first..taps.first + ROW_TAPS;
             let changed = self.changed[under.clone()].iter().fold(0, |all, tiles| all | tiles);
             for tile in tiles_in(changed) {
                 let rows = array::from_fn(|tap| tile_of(&self.pooled[under.start + tap], tile));
-                out.as_chunks_mut().0[tile] = resize(rows, taps.weights, scale);
+                out.as_chunks_mut().0[tile] = resize(rows, taps.weights, divisor);
             }
         }
     }
@@ -119,21 +119,66 @@ fn differing_tiles(a: &Row, b: &Row) -> u8 {
 fn pool(grey: &[u8; 256], older: &Row, newer: &Row, stale: u8, pooled: &mut Row) -> u8 {
     let mut changed = 0;
     for tile in tiles_in(stale) {
-        let [older, newer] = [older, newer].map(|row| tile_of(row, tile).map(|index| grey[usize::from(index)]));
-        let brighter = array::from_fn(|x| older[x].max(newer[x]));
+        let (older, newer) = (tile_of(older, tile), tile_of(newer, tile));
+        let mut brighter = to_grey(grey, newer);
+        if differ(older, newer) {
+            for (level, other) in brighter.iter_mut().zip(&to_grey(grey, older)) {
+                *level = (*level).max(*other);
+            }
+        }
         changed |= u8::from(differ(&brighter, tile_of(pooled, tile))) << tile;
         pooled.as_chunks_mut().0[tile] = brighter;
     }
     changed
 }
 
-fn resize(rows: [&[u8; TILE_IN]; ROW_TAPS], weights: [u16; ROW_TAPS], scale: f32) -> [u8; TILE_OUT] {
-    let columns: [u16; TILE_IN] =
-        array::from_fn(|x| rows.iter().zip(weights).map(|(row, weight)| u16::from(row[x]) * weight).sum());
-    COLUMNS.map(|Taps { first, weights }| {
-        let sum: u32 = (0..COLUMN_TAPS).map(|tap| u32::from(columns[first + tap]) * u32::from(weights[tap])).sum();
-        (sum as f32 * scale + 0.5) as u8
-    })
+#[inline(always)]
+fn to_grey(grey: &[u8; 256], tile: &[u8; TILE_IN]) -> [u8; TILE_IN] {
+    let mut levels = [0; TILE_IN];
+    for (levels, indices) in levels.as_chunks_mut::<8>().0.iter_mut().zip(tile.as_chunks::<8>().0) {
+        // Most of a screen is long runs of one colour.
+        *levels = [grey[usize::from(indices[0])]; 8];
+        if *indices != [indices[0]; 8] {
+            for x in 1..8 {
+                levels[x] = grey[usize::from(indices[x])];
+            }
+        }
+    }
+    levels
+}
+
+// Plain loops, because they are vectorised and unrolled where `array::from_fn` and `map` are not.
+fn resize(rows: [&[u8; TILE_IN]; ROW_TAPS], weights: [u16; ROW_TAPS], divisor: Divisor) -> [u8; TILE_OUT] {
+    let mut columns = [0; TILE_IN];
+    for tap in 0..ROW_TAPS {
+        for x in 0..TILE_IN {
+            columns[x] += u16::from(rows[tap][x]) * weights[tap];
+        }
+    }
+    let mut out = [0; TILE_OUT];
+    for x in 0..TILE_OUT {
+        let (Taps { first, weights }, mut sum) = (&COLUMNS[x], 0);
+        for tap in 0..COLUMN_TAPS {
+            sum += u64::from(columns[first + tap]) * u64::from(weights[tap]);
+        }
+        out[x] = divisor.divide(sum);
+    }
+    out
+}
+
+/// The reciprocal of the weights' total, in fixed point.
+#[derive(Clone, Copy)]
+struct Divisor(u64);
+
+impl Divisor {
+    fn new(total: usize) -> Self {
+        Self((1 << 40) / total as u64)
+    }
+
+    #[inline(always)]
+    fn divide(self, sum: u64) -> u8 {
+        ((sum * self.0 + (1 << 39)) >> 40) as u8
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 mod exactness;
 mod interface;
+mod sabotage;
 
 use std::fs;
 use std::path::Path;
