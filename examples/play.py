@@ -58,7 +58,7 @@ def q_values(network: Config, weights: Weights, states: torch.Tensor) -> torch.T
 
     # Actions go on axis 1, and atoms or quantiles on axis 2.
     atoms = network["atoms"] if network["head"] == "c51" else 1
-    x = x.transpose(1, 2) if network["head"] == "iqn" else x.unflatten(1, (-1, atoms))
+    x = x.transpose(1, 2) if network["head"] == "iqn" else x.view(len(x), -1, atoms)
     if network["dueling"]:
         x = x[:, :1] + x[:, 1:] - x[:, 1:].mean(1, keepdim=True)
     if network["head"] == "c51":

@@ -83,7 +83,7 @@ fn gpu_count() -> i64 {
 }
 
 fn why_no_gpu() -> String {
-    if !tch::utils::has_cuda() {
+    if !tch::utils::has_cudart() {
         "this libtorch was built for the CPU only".into()
     } else if let Ok(visible) = std::env::var("CUDA_VISIBLE_DEVICES") {
         format!("no usable GPU is among CUDA_VISIBLE_DEVICES=`{visible}`")

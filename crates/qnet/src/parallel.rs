@@ -1,7 +1,14 @@
 //! Fork and join on a trainer's own threads. Anywhere else the same work runs in turn, with the same result.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+
+thread_local! {
+    /// A thread of any other pool must not hand work on: a CUDA stream is current on one thread only.
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 pub struct Workers(Option<ThreadPool>);
 
@@ -10,7 +17,10 @@ impl Workers {
         let builder = ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|index| format!("train-{index}"))
-            .start_handler(|_| crate::shim::prepare_thread());
+            .start_handler(|_| {
+                IS_WORKER.set(true);
+                crate::shim::prepare_thread();
+            });
         Ok(Self((threads > 1).then(|| builder.build()).transpose()?))
     }
 
@@ -23,21 +33,17 @@ impl Workers {
     }
 }
 
-fn on_worker() -> bool {
-    rayon::current_thread_index().is_some()
-}
-
 /// How many pieces work is worth cutting into.
 pub fn threads() -> usize {
-    if on_worker() { rayon::current_num_threads() } else { 1 }
+    if IS_WORKER.get() { rayon::current_num_threads() } else { 1 }
 }
 
 pub fn join<A: Send, B: Send>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B + Send) -> (A, B) {
-    if on_worker() { rayon::join(first, second) } else { (first(), second()) }
+    if IS_WORKER.get() { rayon::join(first, second) } else { (first(), second()) }
 }
 
 pub fn each<T: Send>(pieces: impl Iterator<Item = T>, work: impl Fn(T) + Send + Sync) {
-    if on_worker() {
+    if IS_WORKER.get() {
         pieces.collect::<Vec<_>>().into_par_iter().for_each(work);
     } else {
         pieces.for_each(work);

@@ -49,13 +49,12 @@ pub(crate) fn linear(shape: LinearShape, backend: Backend) -> Option<Box<dyn Ope
     (!shape.first).then(|| Box::new(linear::SparseLinear::new(shape, simd)) as _)
 }
 
-/// libtorch aligns its buffers to cache lines, which a `Vec` does not.
 fn unfilled(shape: &[usize]) -> Result<Tensor> {
     let shape: Vec<i64> = shape.iter().map(|&size| size as i64).collect();
     Ok(Tensor::f_empty(shape, (Kind::Float, tch::Device::Cpu))?)
 }
 
-/// A zeroed buffer that starts on a cache line.
+/// A buffer that starts on a cache line.
 #[derive(Default)]
 struct Aligned(Vec<Line>);
 

@@ -35,7 +35,7 @@ pub struct Tile {
     pub start: usize,
     /// The distance between the matrix's rows.
     pub stride: usize,
-    /// For each vector of columns, its offset from a place. They ascend.
+    /// For each vector of columns, its offset from a place.
     pub offsets: Vec<usize>,
 }
 

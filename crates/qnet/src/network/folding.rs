@@ -4,7 +4,7 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::Network;
-use crate::layout::{ParameterId, Parameters};
+use crate::layout::{Parameter, ParameterId, Parameters};
 
 /// Power iterations on weights that are new, where an update takes one.
 const SETTLING_ITERATIONS: usize = 100;
@@ -41,9 +41,8 @@ impl Folding {
         let length = network.folds.iter().map(|fold| parameters[fold.weight()].end()).max().unwrap_or(0);
         let parts = split(&trained.flat, length as i64)?;
         let folded = parts[0].f_zeros_like()?;
-        let view = |parameter: &crate::layout::Parameter| {
-            parameter.view(if parameter.end() <= length { &folded } else { &trained.flat })
-        };
+        let view =
+            |parameter: &Parameter| parameter.view(if parameter.end() <= length { &folded } else { &trained.flat });
         let weights = parameters.iter().map(view).collect::<Result<Vec<_>>>()?;
         let (mut differences, mut norms) = (None, Vec::new());
         for fold in &network.folds {

@@ -189,7 +189,9 @@ def train(directory):
     results |= {name: torch.hstack(values) for name, values in series.items()}
     for which, weights in [("online", agent.average), ("target", agent.target)]:
         results |= {f"{which}/{name}": value for name, value in agent.for_plain_frames(weights).items()}
-    save_file({name: value.detach().contiguous() for name, value in results.items()}, directory / "expected.safetensors")
+    save_file(
+        {name: value.detach().contiguous() for name, value in results.items()}, directory / "expected.safetensors"
+    )
 
 
 for case in Path(sys.argv[1]).iterdir():

@@ -192,7 +192,10 @@ fn devices_are_named_and_a_missing_one_is_explained() {
     }
     let cause =
         if Device::resolve("auto").unwrap().is_cuda() { "there is no cuda:300" } else { "CUDA is not available: " };
-    assert!(error(Device::resolve("cuda:300")).contains(cause));
+    let message = error(Device::resolve("cuda:300"));
+    // This also shows that the linker has kept libtorch's CUDA half.
+    let has_cuda_half = Path::new(&std::env::var_os("LIBTORCH").unwrap()).join("lib/libtorch_cuda.so").exists();
+    assert!(message.contains(cause) && message.contains("CPU only") != has_cuda_half, "{message}");
 }
 
 #[test]

@@ -29,8 +29,10 @@ pub struct Export {
 impl Export {
     /// Waits for the device and encodes the files. It fails if a weight is not finite.
     pub fn finish(self) -> Result<Weights> {
-        let Self { layout, updates, online, target_updates, target } = self;
         shim::prepare_thread();
+        // Freeing pinned memory records an event in the trainer's stream.
+        let _no_capture = shim::cuda::hold_off_capture();
+        let Self { layout, updates, online, target_updates, target } = self;
         let encode = |download: Download| {
             explained(|| weight_file::encode(&layout, &download.wait()?))
                 .with_context(|| format!("cannot export the weights of update {updates}"))
