@@ -212,7 +212,7 @@ fn start_workers(
         let (link, snapshot) = (Link::new(options.replay.clone(), hello), snapshots.get(index).cloned());
         let (crew, game) = (crew.clone(), game.clone());
         workers.spawn_blocking(move || {
-            let (mut team, encoders) = (Team::new(spec), vec![Default::default(); seeds.len()]);
+            let (mut team, encoders) = (Team::new(spec, seeds[0]), vec![Default::default(); seeds.len()]);
             for seed in seeds.into_iter().take_while(|_| !crew.stop.is_cancelled()) {
                 team.add(game.create(&crew.recipe.env, seed)?, seed);
             }

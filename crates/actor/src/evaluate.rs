@@ -62,7 +62,7 @@ fn play(
     mut episodes: impl Iterator<Item = u32>,
     mut spectator: Option<Spectator>,
 ) -> Result<Vec<(u32, GameResult)>> {
-    let mut team = Team::new(game.spec(&recipe.env)?);
+    let mut team = Team::new(game.spec(&recipe.env)?, options.seed);
     let mut brain = Brain::Own(Networks::new(recipe, &team.spec, options.device, Mode::Evaluate)?);
     let (mut playing, mut results, mut first_score) = (Vec::new(), Vec::new(), 0.0);
     loop {

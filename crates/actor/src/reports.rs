@@ -58,7 +58,6 @@ impl Reporter {
             self.steps_per_second = steps as f64 / window.as_secs_f64();
             self.waiting_share = (1.0 - busy.div_duration_f64(window) / workers.len() as f64).max(0.0);
             self.window_start = Instant::now();
-            metrics::counter!("dqn_actor_steps_total").increment(steps);
             metrics::gauge!("dqn_actor_waiting_share").set(self.waiting_share);
         }
         let mut report = ActorReport {

@@ -32,6 +32,7 @@ pub struct Move {
 pub struct TeamSnapshot {
     envs: Vec<Vec<u8>>,
     tallies: Vec<Tally>,
+    noise: Pcg64,
     #[serde(with = "serde_bytes")]
     states: Vec<u8>,
 }
@@ -40,13 +41,21 @@ pub struct Team {
     pub spec: EnvSpec,
     envs: Vec<Box<dyn Environment>>,
     tallies: Vec<Tally>,
+    /// Seeds the network's noise. It is no player's, so that a game does not depend on who else is in the team.
+    noise: Pcg64,
     /// Each player's frame stack, oldest first.
     states: Vec<u8>,
 }
 
 impl Team {
-    pub fn new(spec: EnvSpec) -> Self {
-        Self { spec, envs: Vec::new(), tallies: Vec::new(), states: Vec::new() }
+    pub fn new(spec: EnvSpec, seed: u32) -> Self {
+        Self {
+            spec,
+            envs: Vec::new(),
+            tallies: Vec::new(),
+            noise: Pcg64::seed_from_u64(!u64::from(seed)),
+            states: Vec::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -81,7 +90,7 @@ impl Team {
 
     /// Each player's Q-values in its present state.
     pub fn q_values(&mut self, brain: &mut Brain, weights: &Arc<Weights>, role: Role) -> Result<Vec<f32>> {
-        brain.q_values(weights, role, &self.states, self.tallies[0].rng.random())
+        brain.q_values(weights, role, &self.states, self.noise.random())
     }
 
     /// An epsilon-greedy move for each player.
@@ -138,7 +147,7 @@ impl Team {
 
     pub fn snapshot(&mut self) -> TeamSnapshot {
         let envs = self.envs.iter_mut().map(|env| env.save()).collect();
-        TeamSnapshot { envs, tallies: self.tallies.clone(), states: self.states.clone() }
+        TeamSnapshot { envs, tallies: self.tallies.clone(), noise: self.noise.clone(), states: self.states.clone() }
     }
 
     pub fn restore(&mut self, snapshot: TeamSnapshot) -> Result<()> {
@@ -146,7 +155,7 @@ impl Team {
             && snapshot.states.len() == self.states.len();
         anyhow::ensure!(fits, "the checkpoint holds another number of emulators");
         self.envs.iter_mut().zip(&snapshot.envs).try_for_each(|(env, saved)| env.restore(saved))?;
-        (self.tallies, self.states) = (snapshot.tallies, snapshot.states);
+        (self.tallies, self.noise, self.states) = (snapshot.tallies, snapshot.noise, snapshot.states);
         Ok(())
     }
 }

@@ -107,7 +107,7 @@ impl Worker {
         for (player, chosen) in moves.iter().enumerate() {
             let (step, result) = self.team.step(player, chosen);
             let record =
-                self.record_frame(player, kind_of(&step, recipe.env.life_loss_terminal), self.team.spec.stack - 1);
+                self.record_frame(player, kind_of(&step, recipe.env.life_loss_is_terminal()), self.team.spec.stack - 1);
             records.push(Record { action: chosen.action as u32, reward: step.reward, ..record });
             ended.extend(result.map(|result| (player, result)));
         }
@@ -124,6 +124,7 @@ impl Worker {
             self.record_stack(player, 1, &mut records);
         }
         self.link.send(records);
+        metrics::counter!("dqn_actor_steps_total").increment(players as u64);
 
         let news = &mut crew.newsroom.workers()[self.index];
         news.games.extend(ended.into_iter().map(|(_, result)| result));

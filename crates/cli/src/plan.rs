@@ -24,6 +24,7 @@ pub struct Planned {
     pub plan: Plan,
     pub game: Game,
     pub path: PathBuf,
+    pub cores: usize,
     /// For the actor in this process.
     pub actor_threads: usize,
     pub actor_device: Device,
@@ -113,7 +114,14 @@ impl Planned {
             single_process,
             mirror,
         };
-        Ok(Self { plan, game, path, actor_threads, actor_device: if is_heavy { device } else { Device::CPU } })
+        Ok(Self {
+            plan,
+            game,
+            path,
+            cores: args.hardware.cores(),
+            actor_threads,
+            actor_device: if is_heavy { device } else { Device::CPU },
+        })
     }
 
     /// The first thing to touch the disk.

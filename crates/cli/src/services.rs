@@ -22,7 +22,7 @@ async fn start_serving(args: &ServingArgs) -> Result<Option<Tls>> {
         let routes = dqn_telemetry::monitor_routes()?;
         for address in &args.metrics {
             let listener = Listener::bind(address, tls.clone()).await.context("--metrics")?.plain_on_loopback();
-            tokio::spawn(listener.serve_routes(routes.clone().into(), CancellationToken::new()));
+            tokio::spawn(listener.serve_routes("metrics", routes.clone().into(), CancellationToken::new()));
         }
     }
     Ok(tls)
@@ -30,7 +30,9 @@ async fn start_serving(args: &ServingArgs) -> Result<Option<Tls>> {
 
 fn evaluator(planned: &Planned) -> Evaluator {
     let (game, recipe, device) = (planned.game.clone(), planned.plan.run.recipe.clone(), planned.actor_device);
-    Arc::new(move |weights, threads, stop| {
+    let cores = planned.cores;
+    Arc::new(move |weights, is_last, stop| {
+        let threads = if is_last { cores } else { 1 };
         let games =
             dqn_actor::evaluate(&game, &recipe, weights, &EvalOptions { seed: 0, threads, device, stop }, None)?;
         Ok(games.iter().filter(|game| !game.score_rolled_over).map(|game| game.score).collect())

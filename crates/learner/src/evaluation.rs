@@ -15,8 +15,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::RunDir;
 
-/// Plays games with the given weights on so many threads, until stopped, and returns the scores that can be trusted.
-pub type Evaluator = Arc<dyn Fn(Bytes, usize, CancellationToken) -> Result<Vec<f64>> + Send + Sync>;
+/// Plays games with the given weights until stopped, and returns the scores that can be trusted.
+/// The flag says that training is over, so that all cores are free.
+pub type Evaluator = Arc<dyn Fn(Bytes, bool, CancellationToken) -> Result<Vec<f64>> + Send + Sync>;
 
 struct Running {
     scores: JoinHandle<Result<Vec<f64>>>,
@@ -60,7 +61,7 @@ impl Evaluations {
     pub fn poll(&mut self, frames: u64, seconds: f64, weights: impl FnOnce() -> Bytes) -> Result<Option<Evaluation>> {
         let period = |frames: u64| frames.checked_div(self.config.every_frames);
         if self.running.is_none() && period(frames) > period(self.started_at) {
-            self.start(frames, seconds, weights(), 1, CancellationToken::new())?;
+            self.start(frames, seconds, weights(), false, CancellationToken::new())?;
         }
         self.running.take_if(|running| running.scores.is_finished()).map_or(Ok(None), |running| self.record(running))
     }
@@ -71,7 +72,6 @@ impl Evaluations {
         frames: u64,
         seconds: f64,
         weights: Bytes,
-        threads: usize,
         stop: &CancellationToken,
     ) -> Result<Option<Evaluation>> {
         self.abandon();
@@ -79,7 +79,7 @@ impl Evaluations {
             return Ok(None);
         }
         tracing::info!(games = self.config.episodes, "evaluating the final weights");
-        self.start(frames, seconds, weights, threads, stop.child_token())?;
+        self.start(frames, seconds, weights, true, stop.child_token())?;
         let recorded = self.running.take().map_or(Ok(None), |running| self.record(running));
         if stop.is_cancelled() { Ok(None) } else { recorded }
     }
@@ -89,12 +89,12 @@ impl Evaluations {
         frames: u64,
         seconds: f64,
         weights: Bytes,
-        threads: usize,
+        is_last: bool,
         stop: CancellationToken,
     ) -> Result<()> {
         let (evaluator, played, guard) = (self.evaluator.clone(), weights.clone(), stop.clone().drop_guard());
         let scores =
-            thread::Builder::new().name("evaluation".into()).spawn(move || evaluator(played, threads, stop))?;
+            thread::Builder::new().name("evaluation".into()).spawn(move || evaluator(played, is_last, stop))?;
         (self.started_at, self.running) = (frames, Some(Running { scores, weights, frames, seconds, stop: guard }));
         Ok(())
     }

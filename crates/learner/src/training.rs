@@ -168,8 +168,8 @@ impl<'a> Training<'a> {
         if summary.finished {
             self.hub.directive.send_modify(|directive| directive.finished = true);
             self.close_replay();
-            let (weights, threads) = (self.hub.published().online.clone(), self.plan.threads);
-            let evaluation = self.evaluations.finish(summary.frames, summary.seconds, weights, threads, &self.stop)?;
+            let weights = self.hub.published().online.clone();
+            let evaluation = self.evaluations.finish(summary.frames, summary.seconds, weights, &self.stop)?;
             evaluation.map(|evaluation| self.journal.record_evaluation(&evaluation)).transpose()?;
         }
         Ok(summary)

@@ -77,11 +77,11 @@ impl Listener {
             .add_service(health_service)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        self.serve_routes(routes, stop).await
+        self.serve_routes(name, routes, stop).await
     }
 
     /// Serves any HTTP routes, under the same rules, until `stop`.
-    pub async fn serve_routes(self, routes: Routes, stop: CancellationToken) -> Result<()> {
+    pub async fn serve_routes(self, name: &str, routes: Routes, stop: CancellationToken) -> Result<()> {
         let mut server = Server::builder()
             .accept_http1(true)
             .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
@@ -91,7 +91,7 @@ impl Listener {
         let serving = async {
             match self {
                 Self::Tcp(socket, tls) => {
-                    tracing::info!(address = %socket.local_addr()?, tls = tls.is_some(), "listening");
+                    tracing::info!(address = %socket.local_addr()?, tls = tls.is_some(), "serving {name}");
                     if let Some(tls) = tls {
                         server = server.tls_config(tls.server())?;
                     }

@@ -1,6 +1,6 @@
 //! Values that change as learning goes on. All are functions of the update count, so they survive a resume.
 
-use crate::{EnvConfig, Exploration, Recipe};
+use crate::{EnvConfig, Exploration, LifeLoss, Recipe};
 
 impl Recipe {
     /// Agent steps since learning began that go with `updates` at the recipe's replay ratio.
@@ -45,11 +45,16 @@ impl Recipe {
 }
 
 impl EnvConfig {
+    pub fn life_loss_is_terminal(&self) -> bool {
+        self.life_loss == LifeLoss::Terminal || (self.life_loss == LifeLoss::Auto && self.sticky_actions == 0.0)
+    }
+
     /// The name shown beside every score: `noop`, `sticky`, or the settings where they are neither.
     /// Scores are comparable only under the same name.
     pub fn protocol(&self) -> String {
         let name = match (self.sticky_actions, self.noop_max) {
             (0.0, 30) => "noop".to_owned(),
+            (0.25, 0) if self.life_loss_is_terminal() => "sticky life_loss=terminal".to_owned(),
             (0.25, 0) => "sticky".to_owned(),
             (sticky, noops) => format!("sticky_actions={sticky} noop_max={noops}"),
         };

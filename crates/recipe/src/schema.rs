@@ -40,6 +40,8 @@ section!(RunConfig {
     pub total_frames: u64,
 });
 
+choice!(LifeLoss { Auto, Terminal, Ignored });
+
 section!(EnvConfig {
     /// Probability that the emulator repeats the previous frame's action.
     pub sticky_actions: f64,
@@ -51,8 +53,8 @@ section!(EnvConfig {
     pub skip_frames: u32,
     /// The agent sees the screens of this many steps.
     pub stack_steps: u32,
-    /// A lost life cuts the bootstrap in training. It never restarts the game.
-    pub life_loss_terminal: bool,
+    /// Whether a lost life cuts the bootstrap in training: "terminal", "ignored", or "auto" to ignore it under sticky actions.
+    pub life_loss: LifeLoss,
 });
 
 choice!(Torso { Small, Nature, Dqn2013, Impala });

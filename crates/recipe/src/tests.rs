@@ -74,6 +74,17 @@ fn counts_are_read_as_typed() {
 }
 
 #[test]
+fn the_sticky_protocol_has_no_life_signal_unless_its_name_says_so() {
+    let protocol = |overrides: &[&str]| {
+        quick(overrides).map(|recipe| (recipe.env.protocol(), recipe.env.life_loss_is_terminal())).unwrap()
+    };
+    let sticky = ["env.sticky_actions=0.25", "env.noop_max=0", "env.life_loss=terminal"];
+    assert_eq!(protocol(&[]), ("noop".into(), true));
+    assert_eq!(protocol(&sticky[..2]), ("sticky".into(), false));
+    assert_eq!(protocol(&sticky), ("sticky life_loss=terminal".into(), true));
+}
+
+#[test]
 fn schedules_follow_the_recipe() {
     let recipe = quick(&[]).unwrap();
     let updates_at = |steps: u64| steps / 4;

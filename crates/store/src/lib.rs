@@ -15,24 +15,28 @@ const PARTIAL: &str = "partial";
 
 /// Replaces `path` only once all of `bytes` are on disk.
 pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_with_mode(path, bytes, 0o666)
+    write_atomic_via(path, &path.with_added_extension(PARTIAL), bytes)
+}
+
+/// As [`write_atomic`], where the unfinished file must have a name of the caller's choosing.
+pub fn write_atomic_via(path: &Path, partial: &Path, bytes: &[u8]) -> Result<()> {
+    write_with_mode(path, partial, bytes, 0o666)
 }
 
 /// As [`write_atomic`], for the owner's eyes only.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_with_mode(path, bytes, 0o600)
+    write_with_mode(path, &path.with_added_extension(PARTIAL), bytes, 0o600)
 }
 
-fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let partial = path.with_added_extension(PARTIAL);
+fn write_with_mode(path: &Path, partial: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let write = || -> io::Result<()> {
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&partial)?;
+        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(partial)?;
         file.write_all(bytes)?;
         file.sync_all()?;
-        fs::rename(&partial, path)?;
+        fs::rename(partial, path)?;
         File::open(path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref()))?.sync_all()
     };
-    write().inspect_err(|_| drop(fs::remove_file(&partial))).with_context(|| format!("cannot write {}", path.display()))
+    write().inspect_err(|_| drop(fs::remove_file(partial))).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Creates `dir` and keeps other processes out of it until the result is dropped or this process dies.

@@ -1,7 +1,7 @@
 //! Writing files so that a crash or a full disk leaves them readable.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -10,13 +10,7 @@ use anyhow::{Context, Result};
 pub fn replace_file(path: &Path, contents: &[u8]) -> Result<()> {
     // Not named after `path`: TensorBoard reads every file with "tfevents" in its name.
     let partial = path.with_file_name(format!(".partial-{:08x}", crc32c::crc32c(path.as_os_str().as_encoded_bytes())));
-    let write = || -> io::Result<()> {
-        let mut file = File::create(&partial)?;
-        file.write_all(contents)?;
-        file.sync_all()?;
-        fs::rename(&partial, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&partial))).with_context(|| format!("cannot write {}", path.display()))
+    dqn_store::write_atomic_via(path, &partial, contents)
 }
 
 /// A file that grows by whole records.

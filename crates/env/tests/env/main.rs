@@ -14,9 +14,9 @@ const NOOP: EnvConfig = EnvConfig {
     max_episode_frames: 108_000,
     skip_frames: 4,
     stack_steps: 4,
-    life_loss_terminal: true,
+    life_loss: dqn_recipe::LifeLoss::Auto,
 };
-const STICKY: EnvConfig = EnvConfig { sticky_actions: 0.25, noop_max: 0, life_loss_terminal: false, ..NOOP };
+const STICKY: EnvConfig = EnvConfig { sticky_actions: 0.25, noop_max: 0, ..NOOP };
 /// Nothing is left to chance.
 const FIXED: EnvConfig = EnvConfig { noop_max: 0, ..NOOP };
 
