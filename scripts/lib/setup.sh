@@ -117,24 +117,26 @@ build_dqn() {
   cargo build --release --locked "${quiet[@]}" --manifest-path "$DQN_ROOT/Cargo.toml" --workspace --bin dqn
 }
 
+# fill_python DIR REQUIREMENTS
 fill_python() {
-  local dir=$1
-  say "installing the Python packages that the tests compare against"
+  local dir=$1 requirements=$2
+  say "installing the Python packages to compare against"
   python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
   python3 -m venv "$dir"
   # One copy of torch serves Rust and Python.
   echo "$DQN_CACHE/torch-$TORCH_VERSION" >"$("$dir/bin/python" -c 'import site; print(site.getsitepackages()[0])')/torch.pth"
-  "$dir/bin/pip" install --quiet --requirement "$DQN_ROOT/tests/python/requirements.txt"
+  "$dir/bin/pip" install --quiet --requirement "$requirements"
   # These would bring in torch's compiler, which nothing here uses.
   "$dir/bin/pip" install --quiet --no-deps --requirement "$DQN_ROOT/tests/python/requirements-no-deps.txt"
 }
 
-# Exports DQN_PYTHON, an interpreter that has the peers and the linters.
+# need_python [REQUIREMENTS]: exports DQN_PYTHON, an interpreter with those packages, or else those of the tests.
+# shellcheck disable=SC2120
 need_python() {
-  local name
-  python3 -c 'import sys; exit(sys.version_info < (3, 11))' || die "the tests need Python 3.11 or later"
+  local name requirements=${1:-$DQN_ROOT/tests/python/requirements.txt}
+  python3 -c 'import sys; exit(sys.version_info < (3, 11))' || die "this needs Python 3.11 or later"
   need_torch "$TORCH_VERSION"
-  name=python-$(cat "$DQN_ROOT"/tests/python/requirements*.txt | sha256sum | cut -c1-12)
-  once "$name" fill_python
+  name=python-$(cat "$DQN_ROOT/tests/python/requirements-no-deps.txt" "$requirements" | sha256sum | cut -c1-12)
+  once "$name" fill_python "$requirements"
   export DQN_PYTHON=$DQN_CACHE/$name/bin/python
 }

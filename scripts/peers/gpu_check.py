@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks and times dqn's CUDA path beside PyTorch, and writes OUT_DIR/table.md. A failed part does not stop the rest."""
+"""Checks and times the CUDA path beside PyTorch, and writes OUT_DIR/table.md. A failed part stops no other."""
 
 import argparse
 import importlib.metadata
@@ -100,8 +100,8 @@ class Check:
             seconds = time.monotonic() - start
             shutil.copy(Path(run_dir, "episodes.csv"), self.out)
         score = "no finished game" if run["score"] is None else f"{run['score']:.1f}"
-        result = f"{score} after {run['frames']:,} frames and {run['seconds']:.0f} s ({seconds:.0f} s with start and last evaluation)"
-        yield ["Pong with `quick`", result, "", "18 in 60 s"]
+        result = f"{score} after {run['frames']:,} frames and {run['seconds']:.0f} s"
+        yield ["Pong with `quick`", result, f"{seconds:.0f} s for the whole command", "18 in 60 s"]
 
 
 def main() -> int:
