@@ -105,14 +105,15 @@ def staged_checkout(base: str) -> Iterator[Checkout]:
         shutil.copytree(required("ALE_SOURCE") / "src/ale/python/roms", root / "out/bin/roms")
         shutil.copy(required("DQN_BIN"), root / "out/bin/dqn")
         (root / "out/libtorch").mkdir()
-        dockerfile = deploy / "Dockerfile"
+        checkout, dockerfile = Checkout(deploy, base, unique_name()), deploy / "Dockerfile"
         build_stage = r"(?ms)^FROM \S+ AS build$.*?(?=^FROM )"
-        dockerfile.write_text(re.sub(build_stage, "FROM scratch AS build\nCOPY out /out\n", dockerfile.read_text()))
-        checkout = Checkout(deploy, base, unique_name())
+        stand_in = f"FROM scratch AS build\nLABEL {checkout.image}=build\nCOPY out /out\n"
+        dockerfile.write_text(re.sub(build_stage, stand_in, dockerfile.read_text()))
         try:
             yield checkout
         finally:
             subprocess.run(["docker", "rmi", checkout.image], capture_output=True, check=False)
+            run("docker", "image", "prune", "--force", f"--filter=label={checkout.image}")
 
 
 @dataclass

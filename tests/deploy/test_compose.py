@@ -21,6 +21,8 @@ def test_up_trains_the_run_in_the_variables_and_exits_cleanly(checkout, tmp_path
         assert [container.inspect()["RestartCount"] for container in stack.everyone()] == [0] * 6
         assert "done; next: dqn eval runs/breakout-quick-7" in stack.one("learner").log()
         stack.copy_runs(tmp_path)
+        evaluation = ["run", "--rm", "-T", "--no-deps", "--entrypoint=dqn", "learner", "eval", "runs/breakout-quick-7"]
+        assert len(json.loads(stack.compose(*evaluation, "--episodes=1", "--json"))["scores"]) == 1
 
         stack.up(actors=4)
         assert stack.wait_for_exit() == [0] * 6
@@ -38,7 +40,7 @@ def test_another_machine_adds_actors_once_it_has_the_tls_files(checkout):
     published = {"DQN_PUBLISH_ON": "127.0.0.1", "DQN_REPLAY_PORT": replay, "DQN_LEARNER_PORT": learner}
     addresses = {"DQN_REPLAY": f"127.0.0.1:{replay}", "DQN_LEARNER": f"127.0.0.1:{learner}"}
     # From the host's network, only the published ports lead to the run. The fixed metrics ports may be taken there.
-    outside = {"network_mode": "host", "environment": {"DQN_METRICS": "127.0.0.1:0"}, "healthcheck": {"disable": True}}
+    outside = {"network_mode": "host", "environment": {"DQN_METRICS": "127.0.0.1:0"}, "healthcheck": {"test": "true"}}
     with (
         Stack.whole(
             checkout, "compose.publish.yaml", DQN_GAME="cartpole", DQN_LEARNER_THREADS="1", **published

@@ -3,7 +3,7 @@
 import os
 import random
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from stack import SERVICES, Stack, run, until
@@ -73,21 +73,26 @@ def test_a_killed_service_comes_back_by_itself_and_the_run_goes_on(stack):
     assert "restored the replay" in stack.one("replay").log()
 
 
-# Each case waits 20 s for keepalives to fail, so half of them are left to DQN_ALL_FAULTS=1.
-CASES = [(frozen, "replay"), (partitioned, "learner"), (frozen, "actor")]
+# Each case waits 20 s for keepalives to fail, so the rest are left to DQN_ALL_FAULTS=1.
+CASES = [(frozen, "replay+actor"), (partitioned, "learner")]
 if os.environ.get("DQN_ALL_FAULTS"):
-    CASES += [(partitioned, "replay"), (frozen, "learner"), (partitioned, "actor")]
+    CASES += [
+        (fault, service) for fault in (frozen, partitioned) for service in SERVICES if (fault, service) not in CASES
+    ]
 
 
-@pytest.mark.parametrize(("fault", "service"), CASES)
-def test_a_silent_peer_is_noticed_and_taken_back(stack, fault, service):
-    witness, complaint = WITNESSES[service]
+@pytest.mark.parametrize(("fault", "services"), CASES)
+def test_a_silent_peer_is_noticed_and_taken_back(stack, fault, services):
     restarts = [container.inspect()["RestartCount"] for container in stack.everyone()]
-    began = time.time()
-    with fault(stack, service, stack.one(service)):
-        seconds = stack.one(witness).seconds_until_logged(complaint, began)
-    print(f"the {witness} noticed after {seconds:.1f} s")
-    assert seconds < NOTICE_SECONDS
+    with ExitStack() as faults:
+        began = time.time()
+        for service in services.split("+"):
+            faults.enter_context(fault(stack, service, stack.one(service)))
+        for service in services.split("+"):
+            witness, complaint = WITNESSES[service]
+            seconds = stack.one(witness).seconds_until_logged(complaint, began)
+            print(f"the {witness} missed the {service} after {seconds:.1f} s")
+            assert seconds < NOTICE_SECONDS
     stack.wait_for_training(ACTORS)
     assert [container.inspect()["RestartCount"] for container in stack.everyone()] == restarts
 
