@@ -50,9 +50,11 @@ def test_another_machine_adds_actors_once_it_has_the_tls_files(checkout):
         first.up(actors=0)
         second.up(actors=1)
         until("the actor asks for its keys", lambda: "cannot read /tls/ca.pem" in second.one("actor").log())
+        second.compose("down")
 
         keys = first.compose("exec", "-T", "replay", "tar", "-C", "/tls", "-c", ".")
         second.compose("run", "--rm", "-T", "--entrypoint=tar", "actor", "-C", "/tls", "-x", input=keys)
+        second.up(actors=1)
         assert [actor["emulators"] for actor in first.wait_for_training(actors=1)["actors"]] == [3]
 
 
