@@ -46,7 +46,10 @@ pub fn decode(encoded: &[u8], frame: &mut [u8]) -> Result<(), CodecError> {
     let (codec, body) = (Codec::of(encoded)?, &encoded[1..]);
     let whole = match codec {
         Codec::Raw => (body.len() == frame.len()).then(|| frame.copy_from_slice(body)),
-        Codec::Key => lz4_flex::block::decompress_into(body, frame).ok().filter(|size| *size == frame.len()).map(drop),
+        Codec::Key => {
+            let size = lz4::block::decompress_to_buffer(body, Some(frame.len() as i32), frame);
+            size.is_ok_and(|size| size == frame.len()).then_some(())
+        }
         Codec::Delta => apply_changes(body, frame),
     };
     whole.ok_or(CodecError::Damaged)
@@ -86,9 +89,8 @@ impl Encoder {
             self.segment_bytes += delta.len();
             return delta;
         }
-        let mut encoded = vec![Codec::Key as u8; 1 + lz4_flex::block::get_maximum_output_size(frame.len())];
-        let size = lz4_flex::block::compress_into(frame, &mut encoded[1..]).expect("the buffer has the maximum size");
-        encoded.truncate(1 + size);
+        let block = lz4::block::compress(frame, None, false).expect("a frame is far below LZ4's size limit");
+        let encoded = [&[Codec::Key as u8], &block[..]].concat();
         frame.clone_into(&mut self.key);
         (self.segment_frames, self.segment_bytes) = (1, encoded.len() + SEGMENT_OVERHEAD_BYTES);
         encoded
