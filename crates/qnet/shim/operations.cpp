@@ -8,6 +8,7 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/native_layer_norm_backward.h>
 #include <ATen/record_function.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/version.h>
 
 #include <malloc.h>
@@ -42,6 +43,13 @@ void dqn_keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 #endif
+}
+
+// Layers compute their own gradients, and autograd's bookkeeping is much of a small operation's cost.
+void dqn_skip_autograd() {
+  auto keys = c10::impl::tls_local_dispatch_key_set();
+  keys.excluded_ = keys.excluded_ | c10::autograd_dispatch_keyset_with_ADInplaceOrView;
+  c10::impl::_force_tls_local_dispatch_key_set(keys);
 }
 
 char *dqn_convolution_backward(const Tensor *gradient, const Tensor *input, const Tensor *weight, int64_t stride,

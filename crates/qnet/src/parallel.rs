@@ -33,19 +33,23 @@ impl Workers {
     }
 }
 
-/// How many pieces work is worth cutting into.
-pub fn threads() -> usize {
-    if IS_WORKER.get() { rayon::current_num_threads() } else { 1 }
+/// How many of `items` make a piece, if each thread is to get one.
+pub fn piece(items: usize) -> usize {
+    items.div_ceil(if IS_WORKER.get() { rayon::current_num_threads() } else { 1 }).max(1)
 }
 
 pub fn join<A: Send, B: Send>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B + Send) -> (A, B) {
     if IS_WORKER.get() { rayon::join(first, second) } else { (first(), second()) }
 }
 
-pub fn each<T: Send>(pieces: impl Iterator<Item = T>, work: impl Fn(T) + Send + Sync) {
+pub fn map<T: Send, R: Send>(pieces: impl Iterator<Item = T>, work: impl Fn(T) -> R + Send + Sync) -> Vec<R> {
     if IS_WORKER.get() {
-        pieces.collect::<Vec<_>>().into_par_iter().for_each(work);
+        pieces.collect::<Vec<_>>().into_par_iter().map(work).collect()
     } else {
-        pieces.for_each(work);
+        pieces.map(work).collect()
     }
+}
+
+pub fn each<T: Send>(pieces: impl Iterator<Item = T>, work: impl Fn(T) + Send + Sync) {
+    map(pieces, work);
 }

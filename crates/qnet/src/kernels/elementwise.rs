@@ -13,28 +13,39 @@ pub fn add_to(simd: Simd, sums: &mut [f32], values: &[f32]) {
     dispatch!(simd, run(sums, values));
 }
 
-/// Keeps a NaN, as libtorch does.
-pub fn relu(simd: Simd, values: &mut [f32]) {
+/// Keeps a NaN, as libtorch does. `active` gets a bit for each value that is left.
+pub fn relu_marking(simd: Simd, values: &mut [f32], active: &mut Vec<u16>) {
     #[inline(always)]
-    fn run<L: Lanes>(_: Has<L>, values: &mut [f32]) {
-        // Written as a plain loop this becomes a masked store, which is very slow on AMD.
-        for vector in values.chunks_exact_mut(L::COUNT).map(<[f32]>::as_mut_ptr) {
-            // SAFETY: there is a `Has<L>`, and the chunk is one vector long.
-            unsafe { L::splat(0.0).max(L::load(vector)).store(vector) }
+    fn run<L: Lanes>(has: Has<L>, values: &mut [f32], active: &mut [u16]) {
+        for (values, active) in values.chunks_exact_mut(L::COUNT).zip(active) {
+            // SAFETY: there is a `Has<L>`.
+            unsafe {
+                let vector = L::splat(0.0).max(has.load(values));
+                has.store(vector, values);
+                *active = vector.nonzero();
+            }
         }
     }
     assert!(values.len().is_multiple_of(BLOCK));
-    dispatch!(simd, run(values));
+    active.resize(values.len() / simd.lanes(), 0);
+    dispatch!(simd, run(values, active));
 }
 
-pub fn relu_backward(simd: Simd, result: &mut [f32], gradient: &[f32], output: &[f32]) {
+/// Takes `gradient` back through the ReLU that left `active`, and adds the result to `sums`.
+pub fn pass_active(simd: Simd, gradient: &mut [f32], active: &[u16], sums: &mut [f32]) {
     #[inline(always)]
-    fn run<L>(_: Has<L>, result: &mut [f32], gradient: &[f32], output: &[f32]) {
-        for ((result, &gradient), &output) in result.iter_mut().zip(gradient).zip(output) {
-            *result = if output <= 0.0 { 0.0 } else { gradient };
+    fn run<L: Lanes>(has: Has<L>, gradient: &mut [f32], active: &[u16], sums: &mut [f32]) {
+        let vectors = gradient.chunks_exact_mut(L::COUNT).zip(sums.chunks_exact_mut(L::COUNT));
+        for ((gradient, sums), &active) in vectors.zip(active) {
+            // SAFETY: there is a `Has<L>`.
+            unsafe {
+                let vector = has.load(gradient).keep(active);
+                has.store(vector, gradient);
+                has.store(vector.add(has.load(sums)), sums);
+            }
         }
     }
-    dispatch!(simd, run(result, gradient, output));
+    dispatch!(simd, run(gradient, active, sums));
 }
 
 /// Wherever `first` and `second` agree, `reference` takes their value.

@@ -7,6 +7,7 @@
 mod conv;
 mod elementwise;
 mod filter;
+mod gather;
 mod linear;
 mod optimizer;
 mod pixels;
@@ -14,6 +15,7 @@ mod plan;
 mod simd;
 mod sparse;
 mod tiles;
+mod torso;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -23,7 +25,11 @@ use tch::{Kind, Tensor};
 pub use self::{optimizer::optimizer_step, simd::Simd};
 use crate::{
     device::Backend,
-    network::operations::{ConvShape, LinearShape, Operation},
+    layout::ParameterId,
+    network::{
+        layers::Layer,
+        operations::{ConvShape, LinearShape, Operation},
+    },
 };
 
 /// Lanes of the widest vector. Channels come in multiples of it.
@@ -33,14 +39,17 @@ fn simd_for(backend: Backend, channels: [usize; 2]) -> Option<Simd> {
     backend.simd.filter(|_| backend.kind == Kind::Float && channels.iter().all(|count| count.is_multiple_of(BLOCK)))
 }
 
-/// Our kernel for this convolution, if there is one.
-pub(crate) fn conv(shape: ConvShape, backend: Backend) -> Option<Box<dyn Operation>> {
-    let simd = simd_for(backend, [shape.inputs, shape.outputs])?;
-    let suits = shape.padding == 0
-        && shape.relu
-        && shape.kernel.is_multiple_of(shape.stride)
-        && shape.pixel_cell.is_none_or(|cell| cell == pixels::CELL);
-    suits.then(|| Box::new(conv::SparseConv::new(shape, simd)) as _)
+/// Our kernel for these convolutions of pixels, each with its weight and bias, if there is one.
+pub(crate) fn torso(layers: &[(ConvShape, [ParameterId; 2])], backend: Backend) -> Option<Box<dyn Layer>> {
+    let suits = |(shape, _): &(ConvShape, _)| {
+        simd_for(backend, [shape.inputs, shape.outputs]).is_some()
+            && shape.padding == 0
+            && shape.relu
+            && shape.kernel.is_multiple_of(shape.stride)
+            && gather::TAPS.contains(&(shape.kernel / shape.stride))
+    };
+    let simd = backend.simd.filter(|_| layers[0].0.pixel_cell == Some(pixels::CELL) && layers.iter().all(suits))?;
+    Some(Box::new(torso::SparseTorso::new(layers, simd)))
 }
 
 /// Our kernel for this linear layer, if there is one.

@@ -25,34 +25,46 @@ pub fn pixel_differences(simd: Simd, cells: &mut Sparse, state: &[u8], reference
 fn differences<L: Lanes>(has: Has<L>, cells: &mut Sparse, state: &[u8], reference: &[u8]) {
     let (frames, reference): (&[[Band; CELLS_ACROSS]], &[Band]) =
         (bytemuck::cast_slice(state), bytemuck::cast_slice(reference));
-    cells.restart(frames.len() * BLOCK);
-    for (y, reference) in reference.iter().enumerate() {
-        let pair = |frame: usize| (&frames[frame][y], frames.get(frame + 1).map_or(reference, |next| &next[y]));
-        // For each cell of this band, a bit for each frame that differs there.
-        let mut changed = [0u32; CELLS_ACROSS];
-        for frame in 0..frames.len() {
-            let (band, next) = pair(frame);
-            for (x, changed) in changed.iter_mut().enumerate() {
-                let bits = |row: usize| u32::from_ne_bytes(band[row][x]) ^ u32::from_ne_bytes(next[row][x]);
-                *changed |= u32::from(bits(0) | bits(1) | bits(2) | bits(3) != 0) << frame;
+    cells.write(
+        CELLS_ACROSS * CELLS_ACROSS,
+        frames.len() * BLOCK,
+        #[inline(always)]
+        |writer| {
+            for (y, reference) in reference.iter().enumerate() {
+                let pair = |frame: usize| (&frames[frame][y], frames.get(frame + 1).map_or(reference, |next| &next[y]));
+                // The next state follows this one in memory, and was last touched by another thread.
+                let ahead = state.as_ptr_range().end.wrapping_add(y * frames.len() * size_of::<Band>());
+                for line in (0..frames.len() * size_of::<Band>()).step_by(64) {
+                    // SAFETY: there is a `Has<L>`.
+                    unsafe { L::prefetch(ahead.wrapping_add(line)) };
+                }
+                let mut changed = [0u32; CELLS_ACROSS];
+                for frame in 0..frames.len() {
+                    let (band, next) = pair(frame);
+                    for (x, changed) in changed.iter_mut().enumerate() {
+                        let bits = |row: usize| u32::from_ne_bytes(band[row][x]) ^ u32::from_ne_bytes(next[row][x]);
+                        *changed |= bits(0) | bits(1) | bits(2) | bits(3);
+                    }
+                }
+                for (x, changed) in changed.into_iter().enumerate() {
+                    // Visiting every frame of a cell that changed costs less than the branches to skip some.
+                    for frame in 0..if changed == 0 { 0 } else { frames.len() } {
+                        let (band, next) = pair(frame);
+                        let (levels, others) = (grey_levels(band, x), grey_levels(next, x));
+                        for at in (0..BLOCK).step_by(L::COUNT) {
+                            // SAFETY: there is a `Has<L>`, and a block is a whole number of vectors.
+                            let vector = unsafe { L::byte_differences(levels[at..].as_ptr(), others[at..].as_ptr()) };
+                            writer.push(has, frame * BLOCK + at, vector);
+                        }
+                    }
+                    writer.end_row();
+                }
             }
-        }
-        for (x, mut changed) in changed.into_iter().enumerate() {
-            while changed != 0 {
-                let frame = changed.trailing_zeros() as usize;
-                changed &= changed - 1;
-                let (band, next) = pair(frame);
-                cells.push_differences(has, frame * BLOCK, &grey_levels(band, x), &grey_levels(next, x));
-            }
-            cells.end_row();
-        }
-    }
+        },
+    );
 }
 
 #[inline(always)]
-fn grey_levels(band: &Band, x: usize) -> [f32; BLOCK] {
-    let bytes: [u8; BLOCK] = bytemuck::cast([band[0][x], band[1][x], band[2][x], band[3][x]]);
-    let mut levels = [0.0; BLOCK];
-    levels.iter_mut().zip(bytes).for_each(|(level, byte)| *level = f32::from(byte));
-    levels
+fn grey_levels(band: &Band, x: usize) -> [u8; BLOCK] {
+    bytemuck::cast([band[0][x], band[1][x], band[2][x], band[3][x]])
 }

@@ -6,7 +6,7 @@ use super::{
     padded,
     simd::Simd,
     sparse::Sparse,
-    tiles::{Tile, Use, register_groups},
+    tiles::{Tile, Use, tile_groups},
 };
 use crate::network::operations::ConvShape;
 
@@ -29,7 +29,7 @@ impl Plan {
             let place = |(tap_y, tap_x)| Some((output_at(y, tap_y)? * output_side + output_at(x, tap_x)?) * outputs);
             ((y % stride * stride + x % stride) * inputs, grid(taps).map(place).collect())
         });
-        Self::new(windows, taps * taps, outputs, lanes)
+        Self::new(windows, taps * taps, [inputs, outputs], lanes)
     }
 
     /// For each tap of the kernel, where input channel 0 and output channel 0 meet in [`Plan::forward`]'s matrix.
@@ -49,14 +49,14 @@ impl Plan {
             let place = |(tap_y, tap_x)| Some(((y * stride + tap_y) * side + x * stride + tap_x) * inputs);
             (0, grid(kernel).map(place).collect())
         });
-        Self::new(windows, kernel * kernel, inputs, lanes)
+        Self::new(windows, kernel * kernel, [shape.outputs, inputs], lanes)
     }
 
     /// `windows` has, for each cell, its first row in the matrix and where each tap lands, if it is inside the image.
     fn new(
         windows: impl Iterator<Item = (usize, Vec<Option<usize>>)>,
         taps: usize,
-        channels: usize,
+        [rows, channels]: [usize; 2],
         lanes: usize,
     ) -> Self {
         let stride = padded(taps * channels);
@@ -66,7 +66,7 @@ impl Plan {
             for run in places.chunk_by(|a, b| a.is_some() == b.is_some()) {
                 let targets: Vec<usize> =
                     run.iter().flatten().flat_map(|&place| (place..place + channels).step_by(lanes)).collect();
-                for group in register_groups(targets.len()) {
+                for group in tile_groups(targets.len(), rows, lanes) {
                     let place = targets[group.start];
                     let offsets = targets[group.clone()].iter().map(|target| target - place).collect();
                     uses.entry((start + group.start * lanes, offsets)).or_default().push((cell, place));
@@ -81,12 +81,6 @@ impl Plan {
     pub fn multiply(&self, simd: Simd, cells: &Sparse, matrix: &[f32], image: &mut [f32]) {
         for (tile, uses) in &self.tiles {
             tile.multiply(simd, uses, cells, matrix, image, &[]);
-        }
-    }
-
-    pub fn add_gradient(&self, simd: Simd, cells: &Sparse, matrix: &mut [f32], image: &[f32]) {
-        for (tile, uses) in &self.tiles {
-            tile.add_gradient(simd, uses, cells, matrix, image);
         }
     }
 }

@@ -6,6 +6,8 @@
 /// Every method needs the CPU to have the type's instructions, and pointers to be valid for `COUNT` elements.
 pub trait Lanes: Copy {
     const COUNT: usize;
+    /// Vectors that a kernel can keep in registers, with a few left to work in.
+    const REGISTERS: usize;
     unsafe fn splat(value: f32) -> Self;
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
@@ -15,8 +17,14 @@ pub trait Lanes: Copy {
     unsafe fn max(self, other: Self) -> Self;
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
     unsafe fn sum(self) -> f32;
-    /// Starts to fetch a cache line.
-    unsafe fn prefetch(line: &f32);
+    /// A bit for each lane that is not zero.
+    unsafe fn nonzero(self) -> u16;
+    /// Zero in the lanes that have no bit.
+    unsafe fn keep(self, bits: u16) -> Self;
+    /// Each of the first `COUNT` of `bytes` minus that of `others`.
+    unsafe fn byte_differences(bytes: *const u8, others: *const u8) -> Self;
+    /// Starts to fetch a cache line. Any address will do.
+    unsafe fn prefetch(line: *const u8);
     /// Writes the lanes that are not zero and, for each, `first` plus its position. Returns how many there are.
     unsafe fn compress(self, first: u32, indices: *mut u32, values: *mut f32) -> usize;
 }
@@ -53,6 +61,21 @@ impl<L> Has<L> {
     /// It has them.
     pub(super) unsafe fn assume() -> Self {
         Self(std::marker::PhantomData)
+    }
+}
+
+impl<L: Lanes> Has<L> {
+    /// The first vector of `values`.
+    #[inline(always)]
+    pub fn load(self, values: &[f32]) -> L {
+        // SAFETY: the CPU has the instructions, and the slice is long enough.
+        unsafe { L::load(values[..L::COUNT].as_ptr()) }
+    }
+
+    #[inline(always)]
+    pub fn store(self, vector: L, values: &mut [f32]) {
+        // SAFETY: as above.
+        unsafe { vector.store(values[..L::COUNT].as_mut_ptr()) }
     }
 }
 
@@ -130,6 +153,7 @@ impl Has<[f32; 16]> {
 #[cfg(test)]
 impl Lanes for [f32; 16] {
     const COUNT: usize = 16;
+    const REGISTERS: usize = 28;
 
     unsafe fn splat(value: f32) -> Self {
         [value; 16]
@@ -161,7 +185,20 @@ impl Lanes for [f32; 16] {
         std::array::from_fn(|lane| if self[lane] > other[lane] { self[lane] } else { other[lane] })
     }
 
-    unsafe fn prefetch(_: &f32) {}
+    unsafe fn nonzero(self) -> u16 {
+        (0..16).map(|lane| u16::from(self[lane] != 0.0) << lane).sum()
+    }
+
+    unsafe fn keep(self, bits: u16) -> Self {
+        std::array::from_fn(|lane| if bits >> lane & 1 == 1 { self[lane] } else { 0.0 })
+    }
+
+    unsafe fn byte_differences(bytes: *const u8, others: *const u8) -> Self {
+        // SAFETY: the caller's.
+        std::array::from_fn(|lane| unsafe { f32::from(*bytes.add(lane)) - f32::from(*others.add(lane)) })
+    }
+
+    unsafe fn prefetch(_: *const u8) {}
 
     unsafe fn sum(self) -> f32 {
         self.iter().sum()

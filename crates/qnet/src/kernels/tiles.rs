@@ -9,24 +9,34 @@ use super::{
 /// Sums held in registers at once. AVX2 has 16.
 const MOST: usize = 12;
 
-/// Calls a function with `$count`, which is 1 to `MOST`, as a constant.
+/// Evaluates `$call` with `$count`, which is 1 to `MOST`, as the constant `$name`.
 macro_rules! with_count {
-    ($count:expr, $function:ident $arguments:tt) => {
-        with_count!($count, $function $arguments, 1 2 3 4 5 6 7 8 9 10 11 12)
+    ($name:ident = $count:expr, $call:expr) => {
+        with_count!($name = $count, $call, 1 2 3 4 5 6 7 8 9 10 11 12)
     };
-    ($count:expr, $function:ident $arguments:tt, $($value:literal)*) => {
+    ($name:ident = $count:expr, $call:expr, $($value:literal)*) => {
         match $count {
-            $($value => $function::<_, $value> $arguments,)*
+            $($value => {
+                const $name: usize = $value;
+                $call
+            })*
             _ => unreachable!("more vectors than registers"),
         }
     };
 }
+pub(super) use with_count;
 
-/// Cuts `0..count` into the fewest ranges that fit in registers, of nearly equal length.
+/// Cuts `0..count` into the fewest ranges of at most `most`, of nearly equal length.
 #[inline(always)]
-pub fn register_groups(count: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let size = if count <= MOST { MOST } else { count.div_ceil(count.div_ceil(MOST)) };
+pub fn register_groups(count: usize, most: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let size = if count <= most { most } else { count.div_ceil(count.div_ceil(most)) };
     (0..count).step_by(size).map(move |start| start..(start + size).min(count))
+}
+
+/// Cuts the `vectors` of a matrix's row into tiles, so that all `rows` of one stay in the first-level cache.
+pub fn tile_groups(vectors: usize, rows: usize, lanes: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
+    const CACHED_FLOATS: usize = 8192;
+    register_groups(vectors, (CACHED_FLOATS / (rows * lanes)).clamp(4, MOST))
 }
 
 /// Some adjacent columns of a dense matrix, and the places in an image that go with them.
@@ -73,18 +83,9 @@ impl Tile {
             image: &mut [f32],
             ahead: &[f32],
         ) {
-            with_count!(tile.offsets.len(), multiply(has, tile, uses, sparse, matrix, image, ahead));
+            with_count!(N = tile.offsets.len(), multiply::<L, N>(has, tile, uses, sparse, matrix, image, ahead));
         }
         dispatch!(simd, run(self, uses, sparse, matrix, image, ahead));
-    }
-
-    /// Adds to the matrix its gradient in [`Tile::multiply`], given the image's.
-    pub fn add_gradient(&self, simd: Simd, uses: &[Use], sparse: &Sparse, matrix: &mut [f32], image: &[f32]) {
-        #[inline(always)]
-        fn run<L: Lanes>(has: Has<L>, tile: &Tile, uses: &[Use], sparse: &Sparse, matrix: &mut [f32], image: &[f32]) {
-            with_count!(tile.offsets.len(), add_gradient(has, tile, uses, sparse, matrix, image));
-        }
-        dispatch!(simd, run(self, uses, sparse, matrix, image));
     }
 }
 
@@ -104,7 +105,7 @@ fn multiply<L: Lanes, const N: usize>(
     for &(row, place) in uses {
         if let Some(share) = shares.next() {
             // SAFETY: there is a `Has<L>`.
-            share.chunks(BLOCK).for_each(|line| unsafe { L::prefetch(&line[0]) });
+            share.chunks(BLOCK).for_each(|line| unsafe { L::prefetch(line.as_ptr().cast()) });
         }
         let (columns, values) = sparse.row(row);
         if columns.is_empty() {
@@ -128,72 +129,56 @@ fn multiply<L: Lanes, const N: usize>(
     }
 }
 
+/// One input's share of a linear layer's backward pass. Each row of `gradients` is loaded once, for both results.
+///
+/// `input` has the samples in which it is not zero, and its values there. `of_weights` becomes the sum of those samples'
+/// `gradients`, each times its value. `products` gets a vector for each, whose sum is its gradient times `weights`.
 #[inline(always)]
-fn add_gradient<L: Lanes, const N: usize>(
-    _: Has<L>,
-    tile: &Tile,
-    uses: &[Use],
-    sparse: &Sparse,
-    matrix: &mut [f32],
-    image: &[f32],
+pub fn input_backward<L: Lanes>(
+    has: Has<L>,
+    input: (&[u32], &[f32]),
+    (gradients, stride): (&[f32], usize),
+    weights: &[f32],
+    of_weights: &mut [f32],
+    products: &mut [f32],
 ) {
-    let last_place = tile.check::<L>(sparse, matrix, image);
-    let (first, stride, offsets) = (matrix[tile.start..].as_mut_ptr(), tile.stride, &tile.offsets[..N]);
-    for &(row, place) in uses {
-        let (columns, values) = sparse.row(row);
-        if columns.is_empty() {
-            continue;
-        }
-        assert!(place <= last_place);
-        // SAFETY: there is a `Has<L>`, and the extents are checked above.
-        unsafe {
-            let mut gradients = [L::splat(0.0); N];
-            for (gradient, offset) in gradients.iter_mut().zip(offsets) {
-                *gradient = L::load(image.as_ptr().add(place + offset));
-            }
-            for (&column, &value) in columns.iter().zip(values) {
-                let (sums, value) = (first.add(column as usize * stride), L::splat(value));
-                for (index, gradient) in gradients.iter().enumerate() {
-                    let sum = sums.add(index * L::COUNT);
-                    value.mul_add(*gradient, L::load(sum)).store(sum);
-                }
-            }
-        }
+    products[..input.0.len() * L::COUNT].fill(0.0);
+    for group in register_groups(weights.len() / L::COUNT, MOST.min(L::REGISTERS / 2)) {
+        let columns = group.start * L::COUNT..group.end * L::COUNT;
+        let gradients = (&gradients[columns.start..], stride);
+        let (weights, of_weights) = (&weights[columns.clone()], &mut of_weights[columns]);
+        with_count!(N = group.len(), group_backward::<L, N>(has, input, gradients, weights, of_weights, products));
     }
 }
 
-/// Sets `results` to the dot products of `vector` with those `rows` of a matrix.
-pub fn dot_rows(simd: Simd, vector: &[f32], matrix: &[f32], stride: usize, rows: &[u32], results: &mut [f32]) {
-    #[inline(always)]
-    fn run<L: Lanes>(has: Has<L>, vector: &[f32], matrix: &[f32], stride: usize, rows: &[u32], results: &mut [f32]) {
-        for group in register_groups(rows.len()) {
-            with_count!(group.len(), dot_group(has, vector, matrix, stride, &rows[group.clone()], &mut results[group]));
-        }
-    }
-    dispatch!(simd, run(vector, matrix, stride, rows, results));
-}
-
 #[inline(always)]
-fn dot_group<L: Lanes, const N: usize>(
-    _: Has<L>,
-    vector: &[f32],
-    matrix: &[f32],
-    stride: usize,
-    rows: &[u32],
-    results: &mut [f32],
+fn group_backward<L: Lanes, const N: usize>(
+    has: Has<L>,
+    (samples, values): (&[u32], &[f32]),
+    (gradients, stride): (&[f32], usize),
+    weights: &[f32],
+    of_weights: &mut [f32],
+    products: &mut [f32],
 ) {
-    let rows: [_; N] = std::array::from_fn(|index| matrix[rows[index] as usize * stride..][..vector.len()].as_ptr());
-    // SAFETY: there is a `Has<L>`, and each row is as long as the vector.
+    // SAFETY: there is a `Has<L>`.
     unsafe {
-        let mut sums = [L::splat(0.0); N];
-        for (index, part) in vector.chunks_exact(L::COUNT).enumerate() {
-            let part = L::load(part.as_ptr());
-            for (sum, row) in sums.iter_mut().zip(rows) {
-                *sum = part.mul_add(L::load(row.add(index * L::COUNT)), *sum);
-            }
+        let (mut held, mut sums) = ([L::splat(0.0); N], [L::splat(0.0); N]);
+        for (index, weight) in held.iter_mut().enumerate() {
+            *weight = has.load(&weights[index * L::COUNT..]);
         }
-        for (result, sum) in results[..N].iter_mut().zip(sums) {
-            *result = sum.sum();
+        for ((&sample, &value), product) in samples.iter().zip(values).zip(products.chunks_exact_mut(L::COUNT)) {
+            let (row, value) = (&gradients[sample as usize * stride..][..N * L::COUNT], L::splat(value));
+            // Two sums halve the chain of dependent additions.
+            let mut halves = [has.load(product), L::splat(0.0)];
+            for (index, (sum, weight)) in sums.iter_mut().zip(held).enumerate() {
+                let gradient = has.load(&row[index * L::COUNT..]);
+                *sum = value.mul_add(gradient, *sum);
+                halves[index % 2] = weight.mul_add(gradient, halves[index % 2]);
+            }
+            has.store(halves[0].add(halves[1]), product);
+        }
+        for (index, sum) in sums.into_iter().enumerate() {
+            has.store(sum, &mut of_weights[index * L::COUNT..]);
         }
     }
 }

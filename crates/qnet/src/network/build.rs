@@ -46,6 +46,9 @@ fn shape(stored: &[usize], file: &[usize], split: &[usize], axes: &[usize]) -> S
     Shape { stored, file, split, axes }
 }
 
+/// A convolution with its weight and bias.
+type Conv = (ConvShape, [ParameterId; 2]);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     /// Reads a vector observation or IQN's cosines.
@@ -82,7 +85,7 @@ impl Builder<'_> {
         ]
     }
 
-    fn conv(&mut self, outputs: usize, kernel: usize, stride: usize, padding: usize, relu: bool) -> Box<Affine> {
+    fn conv(&mut self, outputs: usize, kernel: usize, stride: usize, padding: usize, relu: bool) -> Conv {
         let (side, channels) = self.image;
         let pixel_cell = (self.convolutions == 0).then_some(stride);
         let cell = pixel_cell.unwrap_or(1);
@@ -101,9 +104,11 @@ impl Builder<'_> {
             self.folds.push(Fold::FrameDifferences { weight: parameters[0], gain: self.config.frame_difference_gain });
         }
         (self.image, self.convolutions) = ((conv.output_side(), outputs), self.convolutions + 1);
-        let operation =
-            kernels::conv(conv, self.backend).unwrap_or_else(|| Box::new(TorchConv::new(conv, self.backend.kind)));
-        Box::new(Affine { parameters, noisy: None, operation })
+        (conv, parameters)
+    }
+
+    fn in_torch(&self, (shape, parameters): Conv) -> Box<dyn Layer> {
+        Box::new(Affine { parameters, noisy: None, operation: Box::new(TorchConv::new(shape, self.backend.kind)) })
     }
 
     fn linear(&mut self, name: &str, from: Features, to: Features, role: Role) -> Box<dyn Layer> {
@@ -134,11 +139,11 @@ impl Builder<'_> {
     fn residual_block(&mut self) -> Box<dyn Layer> {
         let mut block: Sequence = vec![Box::new(Relu::default())];
         for relu in [true, false] {
-            let conv = self.conv(self.image.1, 3, 1, 1, relu);
+            let conv @ (_, [weight, _]) = self.conv(self.image.1, 3, 1, 1, relu);
             if self.config.spectral_norm {
-                self.folds.push(Fold::SpectralNorm { weight: conv.parameters[0] });
+                self.folds.push(Fold::SpectralNorm { weight });
             }
-            block.push(conv);
+            block.push(self.in_torch(conv));
         }
         Box::new(Residual(block))
     }
@@ -147,8 +152,8 @@ impl Builder<'_> {
     fn impala(&mut self) -> Sequence {
         let mut layers = Sequence::new();
         for channels in [16, 32, 32] {
-            layers.push(self.conv(channels * self.config.impala_width as usize, 3, 1, 1, false));
-            layers.extend([self.pool(), self.residual_block(), self.residual_block()]);
+            let conv = self.conv(channels * self.config.impala_width as usize, 3, 1, 1, false);
+            layers.extend([self.in_torch(conv), self.pool(), self.residual_block(), self.residual_block()]);
         }
         // From 11x11, this pool has the very windows of an adaptive one to 6x6.
         layers.extend([Box::new(Relu::default()), self.pool()]);
@@ -163,11 +168,12 @@ impl Builder<'_> {
             Torso::Impala => return self.impala(),
         };
         let windows = [(8, 4), (4, 2), (3, 1)];
-        channels
-            .iter()
-            .zip(windows)
-            .map(|(&outputs, (kernel, stride))| self.conv(outputs, kernel, stride, 0, true) as _)
-            .collect()
+        let conv = |(&outputs, (kernel, stride))| self.conv(outputs, kernel, stride, 0, true);
+        let convs: Vec<Conv> = channels.iter().zip(windows).map(conv).collect();
+        match kernels::torso(&convs, self.backend) {
+            Some(torso) => vec![torso],
+            None => convs.into_iter().map(|conv| self.in_torch(conv)).collect(),
+        }
     }
 
     fn head(&mut self, features: Features, outputs: Features) -> Sequence {
@@ -223,6 +229,6 @@ impl Network {
         let dueling = config.dueling.then(|| Dueling::new(spec.actions as i64, backend.device)).transpose()?;
         let distribution = Distribution::new(config, backend.device)?;
         let Builder { layout, noise, folds, .. } = builder;
-        Ok(Self { layout, noise, distribution, folds, state, torso, embedding, head, dueling })
+        Ok(Self { layout, noise, distribution, folds, learns: false, state, torso, embedding, head, dueling })
     }
 }

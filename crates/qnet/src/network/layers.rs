@@ -10,6 +10,8 @@ use crate::{layout::ParameterId, shim};
 pub struct Pass<'a> {
     pub weights: &'a [Tensor],
     pub noise: &'a Tensor,
+    /// Whether a backward pass may follow.
+    pub learns: bool,
 }
 
 pub trait Layer: Send {

@@ -6,7 +6,7 @@
 mod build;
 mod folding;
 mod head;
-mod layers;
+pub mod layers;
 mod noise;
 pub mod operations;
 
@@ -31,6 +31,8 @@ pub struct Network {
     pub noise: NoiseShape,
     pub distribution: Distribution,
     pub folds: Vec<Fold>,
+    /// Set on a network that takes backward passes.
+    pub learns: bool,
     /// The shape of a state and its element type.
     state: (Vec<i64>, Kind),
     torso: Sequence,
@@ -43,7 +45,7 @@ impl Network {
     /// `states` is batch x bytes. `noise` is what [`NoiseShape::fill`] makes for this batch.
     pub fn forward(&mut self, weights: &[Tensor], states: &Tensor, noise: &Tensor) -> Result<Prediction> {
         let batch = states.size()[0];
-        let pass = Pass { weights, noise };
+        let pass = Pass { weights, noise, learns: self.learns };
         let (state_shape, state_kind) = &self.state;
         let states =
             states.f_view_dtype(*state_kind)?.f_view([&[batch], state_shape.as_slice()].concat().as_slice())?;

@@ -22,6 +22,7 @@ unsafe extern "C" {
     fn free(block: *mut c_void);
     safe fn dqn_torch_version() -> *const c_char;
     safe fn dqn_keep_freed_memory();
+    safe fn dqn_skip_autograd();
     fn dqn_convolution_backward(
         gradient: In,
         input: In,
@@ -85,6 +86,7 @@ pub fn prepare_thread() {
     PROCESS.call_once(|| dqn_keep_freed_memory());
     if !PREPARED.replace(true) {
         tch::set_num_threads(1);
+        dqn_skip_autograd();
     }
 }
 

@@ -7,7 +7,10 @@ use super::*;
 use crate::{
     kernels,
     measure::relative_difference,
-    network::operations::{ConvShape, LinearShape, Operation, TorchConv, TorchLinear},
+    network::{
+        layers::{Affine, Layer, Pass},
+        operations::{ConvShape, LinearShape, Operation, TorchConv, TorchLinear},
+    },
     parallel::Workers,
     shim,
 };
@@ -42,7 +45,7 @@ fn activation(generator: &mut Pcg64Mcg) -> f32 {
 }
 
 /// The output and the gradients of the weight, the bias and the input.
-fn results(
+fn linear_results(
     mut operation: Box<dyn Operation>,
     [input, weight, bias, gradient]: [&Tensor; 4],
     threads: usize,
@@ -64,17 +67,11 @@ fn results(
     })
 }
 
-fn assert_same(
-    torch: Box<dyn Operation>,
-    ours: impl Fn(Backend) -> Option<Box<dyn Operation>>,
-    arguments: [&Tensor; 4],
-    threads: usize,
-) {
-    let expected = results(torch, arguments, 1);
+fn assert_same(expected: &[Vec<f32>], results: impl Fn(Backend) -> Vec<Vec<f32>>) {
     for simd in Simd::all() {
-        let found = results(ours(backend(simd)).unwrap(), arguments, threads);
+        let found = results(backend(simd));
         assert_eq!(found.len(), expected.len());
-        for (index, (found, expected)) in found.iter().zip(&expected).enumerate() {
+        for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
             let difference = relative_difference(found, expected);
             assert!(
                 found.len() == expected.len() && difference < 1e-4,
@@ -84,17 +81,17 @@ fn assert_same(
     }
 }
 
-fn assert_conv_matches(shape: ConvShape, input: &Tensor, threads: usize, generator: &mut Pcg64Mcg) {
-    let weight = random(&[shape.outputs, shape.kernel, shape.kernel, shape.inputs], generator);
-    let gradient =
-        random(&[input.size()[0] as usize, shape.output_side(), shape.output_side(), shape.outputs], generator);
-    let arguments = [input, &weight, &random(&[shape.outputs], generator), &gradient];
-    assert_same(
-        Box::new(TorchConv::new(shape, Kind::Float)),
-        |backend| kernels::conv(shape, backend),
-        arguments,
-        threads,
-    );
+/// The output and every parameter's gradient.
+fn torso_results(mut torso: Box<dyn Layer>, input: &Tensor, weights: &[Tensor], threads: usize) -> Vec<Vec<f32>> {
+    let (input, weights): (_, Vec<_>) = (input.shallow_clone(), weights.iter().map(Tensor::shallow_clone).collect());
+    shim::prepare_thread();
+    Workers::new(threads).unwrap().run(move || {
+        let output = torso.forward(input, &Pass { weights: &weights, noise: &Tensor::new(), learns: true }).unwrap();
+        let gradient = random(&[output.numel()], &mut Pcg64Mcg::seed_from_u64(0));
+        let mut gradients: Vec<_> = weights.iter().map(|weight| weight.full_like(f64::NAN)).collect();
+        assert!(torso.backward(gradient, &mut gradients).unwrap().is_none());
+        [&output].into_iter().chain(&gradients).map(|found| shim::elements(found).unwrap().to_vec()).collect()
+    })
 }
 
 fn change() -> impl Strategy<Value = f64> {
@@ -109,24 +106,27 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 16, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_first_layer_matches_libtorch(
-        batch in 1..10usize, stack in 1..6usize, outputs in channels(2), change in change(), threads in 1..4usize, seed: u64,
+    fn torsos_match_libtorch(
+        batch in 1..16usize, stack in 1..6usize, widths in prop::collection::vec(channels(4), 1..4), change in change(),
+        threads in 1..4usize, seed: u64,
     ) {
         let generator = &mut Pcg64Mcg::seed_from_u64(seed);
-        let shape = ConvShape { side: 21, inputs: 16 * stack, outputs, kernel: 2, stride: 1, padding: 0, relu: true, pixel_cell: Some(4) };
+        let (mut layers, mut weights, mut image) = (Vec::new(), Vec::new(), (21, 16 * stack));
+        for (outputs, (kernel, stride, pixel_cell)) in widths.into_iter().zip([(2, 1, Some(4)), (4, 2, None), (3, 1, None)]) {
+            let shape = ConvShape { side: image.0, inputs: image.1, outputs, kernel, stride, padding: 0, relu: true, pixel_cell };
+            layers.push((shape, [weights.len(), weights.len() + 1]));
+            // Whole numbers make the forward pass exact, so that rounding flips no ReLU.
+            let scale = if pixel_cell.is_some() { 255.0 } else { 1.0 };
+            weights.push(random(&[outputs, kernel, kernel, image.1], generator).round() * scale);
+            weights.push((random(&[outputs], generator) * 10.0).round());
+            image = (shape.output_side(), outputs);
+        }
         let input = samples::<u8>(&[batch, stack, 84, 84], 84 * 84, change, generator, |generator| generator.random());
-        assert_conv_matches(shape, &input, threads, generator);
-    }
-
-    #[test]
-    fn later_convolutions_match_libtorch(
-        batch in 1..10usize, side in 4..12usize, inputs in channels(4), outputs in channels(4),
-        (kernel, stride) in prop::sample::select(&[(4, 2), (3, 1), (1, 1)]), change in change(), threads in 1..4usize, seed: u64,
-    ) {
-        let generator = &mut Pcg64Mcg::seed_from_u64(seed);
-        let shape = ConvShape { side, inputs, outputs, kernel, stride, padding: 0, relu: true, pixel_cell: None };
-        let input = samples(&[batch, side, side, inputs], side * side * inputs, change, generator, activation);
-        assert_conv_matches(shape, &input, threads, generator);
+        let in_torch = |&(shape, parameters): &(_, _)| -> Box<dyn Layer> {
+            Box::new(Affine { parameters, noisy: None, operation: Box::new(TorchConv::new(shape, Kind::Float)) })
+        };
+        let expected = torso_results(Box::new(layers.iter().map(in_torch).collect::<Vec<_>>()), &input, &weights, 1);
+        assert_same(&expected, |backend| torso_results(kernels::torso(&layers, backend).unwrap(), &input, &weights, threads));
     }
 
     #[test]
@@ -137,7 +137,8 @@ proptest! {
         let shape = LinearShape { inputs, outputs, relu, first: false };
         let input = samples(&[batch, inputs], inputs, 0.5, generator, activation);
         let [weight, bias, gradient] = [&[inputs, outputs][..], &[outputs], &[batch, outputs]].map(|shape| random(shape, generator));
-        let ours = |backend| kernels::linear(shape, backend);
-        assert_same(Box::new(TorchLinear::new(shape, Kind::Float)), ours, [&input, &weight, &bias, &gradient], threads);
+        let arguments = [&input, &weight, &bias, &gradient];
+        let expected = linear_results(Box::new(TorchLinear::new(shape, Kind::Float)), arguments, 1);
+        assert_same(&expected, |backend| linear_results(kernels::linear(shape, backend).unwrap(), arguments, threads));
     }
 }

@@ -36,7 +36,8 @@ pub struct Update {
 impl Update {
     pub fn new(recipe: &Recipe, spec: &EnvSpec, backend: Backend) -> Result<Self> {
         let (config, device) = (recipe.learner.clone(), backend.device);
-        let online = Network::new(&recipe.network, spec, backend)?;
+        let mut online = Network::new(&recipe.network, spec, backend)?;
+        online.learns = true;
         let trained = online.layout.zeros(device)?;
         let report_length = 3 * i64::from(config.batch_size) + i64::from(recipe.optimizer.max_grad_norm > 0.0);
         Ok(Self {
