@@ -76,7 +76,7 @@ fn play(
             return Ok(results);
         }
         // Always with values, so that being watched changes no random draw.
-        let moves = team.choose(&mut brain, weights, |_| recipe.eval.epsilon, true)?;
+        let moves = team.choose(&mut brain, weights, |_| recipe.eval.epsilon, 1, true)?;
         if let (Some(watch), 0) = (&mut spectator, playing[0]) {
             watch(team.env(0), &moves[0].q_values, moves[0].action, first_score)?;
         }

@@ -19,6 +19,23 @@ struct Tally {
     score: f64,
     steps: u64,
     score_rolled_over: bool,
+    /// The last random action, and for how many more steps it is held.
+    held: (usize, u32),
+}
+
+impl Tally {
+    fn new(rng: Pcg64) -> Self {
+        Self { rng, score: 0.0, steps: 0, score_rolled_over: false, held: (0, 0) }
+    }
+
+    fn explore(&mut self, actions: usize, epsilon: f64, hold_steps: u32) -> Option<usize> {
+        if self.held.1 == 0 && self.rng.random_bool(epsilon.clamp(0.0, 1.0)) {
+            let steps = (1.0 / self.rng.random::<f64>()) as u32;
+            self.held = (self.rng.random_range(0..actions), steps.min(hold_steps));
+        }
+        self.held.1 = self.held.1.checked_sub(1)?;
+        Some(self.held.0)
+    }
 }
 
 pub struct Move {
@@ -65,12 +82,7 @@ impl Team {
     pub fn add(&mut self, env: Box<dyn Environment>, seed: u32) {
         self.states.extend(env.frame().repeat(self.spec.stack));
         self.envs.push(env);
-        self.tallies.push(Tally {
-            rng: Pcg64::seed_from_u64(seed.into()),
-            score: 0.0,
-            steps: 0,
-            score_rolled_over: false,
-        });
+        self.tallies.push(Tally::new(Pcg64::seed_from_u64(seed.into())));
     }
 
     pub fn remove(&mut self, player: usize) {
@@ -93,18 +105,17 @@ impl Team {
         brain.q_values(weights, role, &self.states, self.noise.random())
     }
 
-    /// An epsilon-greedy move for each player.
+    /// An epsilon-greedy move for each player. A random one is held for up to `hold_steps`.
     pub fn choose(
         &mut self,
         brain: &mut Brain,
         weights: &Arc<Weights>,
         epsilon: impl Fn(usize) -> f64,
+        hold_steps: u32,
         values_wanted: bool,
     ) -> Result<Vec<Move>> {
         let actions = self.spec.actions;
-        let explore = |(player, tally): (usize, &mut Tally)| {
-            tally.rng.random_bool(epsilon(player).clamp(0.0, 1.0)).then(|| tally.rng.random_range(0..actions))
-        };
+        let explore = |(player, tally): (usize, &mut Tally)| tally.explore(actions, epsilon(player), hold_steps);
         let random: Vec<Option<usize>> = self.tallies.iter_mut().enumerate().map(explore).collect();
         let values = if values_wanted || random.contains(&None) {
             self.q_values(brain, weights, Role::Online)?
@@ -142,7 +153,7 @@ impl Team {
         let (env, tally, size) = (&mut self.envs[player], &mut self.tallies[player], self.spec.state_bytes());
         env.reset();
         self.states[player * size..][..size].copy_from_slice(&env.frame().repeat(self.spec.stack));
-        (tally.score, tally.steps, tally.score_rolled_over) = (0.0, 0, false);
+        *tally = Tally::new(tally.rng.clone());
     }
 
     pub fn snapshot(&mut self) -> TeamSnapshot {
@@ -163,4 +174,28 @@ impl Team {
 /// The first of the highest, as PyTorch's `argmax` picks.
 pub fn best_action(q_values: &[f32]) -> usize {
     (0..q_values.len()).fold(0, |best, action| if q_values[action] > q_values[best] { action } else { best })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of moves that are random.
+    fn random_share(epsilon: f64, hold_steps: u32) -> f64 {
+        let mut tally = Tally::new(Pcg64::seed_from_u64(0));
+        (0..200_000).filter_map(|_| tally.explore(4, epsilon, hold_steps)).count() as f64 / 2e5
+    }
+
+    #[test]
+    fn without_holding_epsilon_is_the_share_of_random_moves() {
+        assert_eq!([random_share(0.0, 1), random_share(1.0, 1)], [0.0, 1.0]);
+        assert!((random_share(0.1, 1) - 0.1).abs() < 0.005);
+    }
+
+    #[test]
+    fn a_held_action_lasts_n_steps_or_more_one_time_in_n() {
+        let mean_steps: f64 = (1..=10).map(|steps| 1.0 / f64::from(steps)).sum();
+        let expected = 0.1 * mean_steps / (0.1 * mean_steps + 0.9);
+        assert!((random_share(0.1, 10) - expected).abs() < 0.005);
+    }
 }

@@ -101,7 +101,8 @@ impl Worker {
             (0..players).for_each(|player| self.record_stack(player, self.team.spec.stack, &mut records));
         }
         let epsilon = |player| recipe.epsilon(weights.updates, first_slot + player as u32, directive.slots);
-        let moves = self.team.choose(&mut self.brain, weights, epsilon, recipe.replay.actor_priorities)?;
+        let (hold_steps, values_wanted) = (recipe.actor.random_hold_steps, recipe.replay.actor_priorities);
+        let moves = self.team.choose(&mut self.brain, weights, epsilon, hold_steps, values_wanted)?;
 
         let (first_step, mut ended) = (records.len(), Vec::new());
         for (player, chosen) in moves.iter().enumerate() {

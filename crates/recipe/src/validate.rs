@@ -39,6 +39,7 @@ fn allowed(key: &str) -> Range {
         "env.stack_steps" => between(1.0, 16.0),
         "network.impala_width" => between(1.0, 8.0),
         "network.hidden_units" | "learner.batch_size" | "actor.envs" => between(1.0, 4096.0),
+        "actor.random_hold_steps" => between(1.0, 10_000.0),
         "network.atoms" => between(2.0, 256.0),
         "network.quantiles" => between(1.0, 256.0),
         "network.noisy_sigma" | "network.frame_difference_gain" => between(0.0, 100.0),
