@@ -181,6 +181,8 @@ impl Journal {
     pub fn advance(&mut self, replay: &ReplayView, updates: u64) -> Result<()> {
         let learning = updates > self.now.updates;
         self.now = Mark { at: Instant::now(), steps: replay.steps, updates };
+        // Kept fresh, since a run that fails with no frames is discarded.
+        lock(&self.hub.status).frames = self.frames();
         self.first_update = self.first_update.or(learning.then_some(self.now));
         if self.status_set.elapsed() >= STATUS_EVERY {
             self.status_set = self.now.at;
@@ -195,7 +197,7 @@ impl Journal {
         let elapsed = (self.now.at - self.window_start.at).as_secs_f64().max(1e-3);
         self.progress.update(frames, score);
         let mut status = lock(&self.hub.status);
-        (status.frames, status.updates, status.seconds, status.score) = (frames, updates, self.seconds(), score);
+        (status.updates, status.seconds, status.score) = (updates, self.seconds(), score);
         (status.replay_transitions, status.replay_bytes) = (replay.stats.transitions, replay.stats.memory_bytes);
         // A window that has only begun would give jumpy rates.
         if close_window || elapsed >= 1.0 {
