@@ -19,13 +19,8 @@ Row = list[str]
 
 class Comparison:
     def __init__(self, args: argparse.Namespace) -> None:
-        self.dqn, self.rounds, self.seconds, self.threads = (
-            os.environ["DQN_BIN"],
-            args.rounds,
-            args.seconds,
-            args.threads,
-        )
-        self.capacity = args.capacity
+        self.dqn, self.capacity = os.environ["DQN_BIN"], args.capacity
+        self.rounds, self.seconds, self.threads = args.rounds, args.seconds, args.threads
 
     def ours(self, *args: object) -> Command:
         return [self.dqn, "bench", *args, "--json"]
@@ -63,9 +58,8 @@ class Comparison:
             subprocess.run([self.dqn, "rollout", "ms_pacman", "--actions", actions, "--out", rollout], check=True)
             size = ["--capacity", self.capacity]
             # Filling the tables is itself a long measurement.
-            ours, reverb = self.interleaved(
-                [self.ours("replay", *size), self.peer("reverb_replay.py", rollout, *size)], 2 * self.seconds, 1
-            )
+            peer = [os.environ["REVERB_PYTHON"], HERE / "reverb_replay.py", rollout, *size]
+            ours, reverb = self.interleaved([self.ours("replay", *size), peer], 2 * self.seconds, 1)
         for what, name in [("inserts", "inserts_per_cpu_second"), ("prioritized samples", "samples_per_cpu_second")]:
             yield row(f"replay {what} per CPU-second", ours[name], "Reverb", reverb[name])
         name, mirror = "resident_bytes_per_transition", f"the learner's mirror: {ours['mirror_bytes_per_frame']:.0f}"

@@ -11,6 +11,7 @@ ENVS = 8
 
 
 def make(peer: str, game: str) -> tuple[Any, int]:
+    env: Any
     if peer == "envpool":
         import envpool
 

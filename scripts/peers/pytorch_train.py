@@ -11,7 +11,7 @@ import time
 import numpy as np
 import torch
 from ale_py.vector_env import AtariVectorEnv
-from pytorch_learner import has_fast_bf16
+from pytorch_learner import ACTIONS, has_fast_bf16
 from torch import nn
 from torch.nn import functional as F
 
@@ -42,7 +42,7 @@ class Quick(nn.Module):
 
 class Agent:
     def __init__(self, actions: int) -> None:
-        self.online = Quick(actions).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.online = Quick(actions).to(memory_format=torch.channels_last)
         self.target, self.average = copy.deepcopy(self.online), copy.deepcopy(self.online)
         self.optimizer = torch.optim.Adam(self.online.parameters(), 5e-4, eps=1e-6, fused=True)
         self.frames = torch.zeros(ROWS, ENVS, 84, 84, dtype=torch.uint8)
@@ -66,7 +66,7 @@ class Agent:
         wanted -= 0.5 * (values.amax(1) - taken).detach()
         weights = (live[drawn].min() / live[drawn]).sqrt()
         self.optimizer.zero_grad()
-        (weights * F.smooth_l1_loss(taken, wanted, reduction="none")).mean().backward()
+        (weights * F.smooth_l1_loss(taken, wanted, reduction="none")).mean().backward()  # type: ignore[no-untyped-call]
         self.optimizer.step()
         live[drawn] = ((wanted - taken.detach()).abs() + 1e-6).sqrt()
         self.updates += 1
@@ -84,7 +84,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     env = AtariVectorEnv("pong", ENVS, num_threads=1, repeat_action_probability=0.0, use_fire_reset=False)
-    agent, states = Agent(int(env.single_action_space.n)), torch.from_numpy(env.reset()[0])
+    agent, states = Agent(ACTIONS), torch.from_numpy(env.reset()[0])
     start = time.perf_counter()
     while agent.rows <= WARM_UP_ROUNDS or time.perf_counter() - start < args.seconds:
         if agent.rows == WARM_UP_ROUNDS:
