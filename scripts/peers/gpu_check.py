@@ -17,15 +17,17 @@ from measure import BenchmarkError, Figures, figures, markdown
 
 BUNDLE = Path(__file__).resolve().parent
 TIME_LIMIT = 460
-# bf16 has three digits, and the differences of eight updates add up.
-TOLERANCE = 0.1
+# For each precision: the updates that are compared, and the relative differences allowed in results and in the gradient.
+# bf16 has three digits, and its rounding flips some ReLUs.
+COMPARISONS = {"fp32": (8, 0.01, 0.05), "bf16": (1, 0.1, 0.3)}
 Row = list[str]
 
 
 class Check:
     def __init__(self, device: str, out: Path) -> None:
         self.device, self.out, self.is_rehearsal = device, out, device == "cpu"
-        self.seconds, self.large_batch = (0.5, 64) if self.is_rehearsal else (5, 512)
+        self.seconds: float = 0.5 if self.is_rehearsal else 5
+        self.large_batch = 64 if self.is_rehearsal else 512
         self.deadline = time.monotonic() + TIME_LIMIT
         self.log: list[str] = []
 
@@ -46,15 +48,18 @@ class Check:
             raise BenchmarkError(f"the bundle is for torch {built}, and this is {found}: pack it with --torch")
         yield ["torch", found, f"the bundle is for {built}", ""]
 
-    def results(self, recipe: str) -> Iterator[Row]:
-        found = self.bench("learner", recipe, "--compare", f"--set=learner.batch_size={2 if self.is_rehearsal else 32}")
-        loss, values, graph = (
-            found[name] for name in ("relative_loss_difference", "relative_q_difference", "used_graph")
-        )
-        text = f"loss {loss:.1e}, Q {values:.1e}, {'in a graph' if graph else 'eager'}"
-        if not (loss <= TOLERANCE and values <= TOLERANCE and (graph or self.is_rehearsal)):
+    def results(self, recipe: str, precision: str) -> Iterator[Row]:
+        updates, tolerance, gradient_tolerance = COMPARISONS[precision]
+        keys = [f"learner.batch_size={4 if self.is_rehearsal else 32}", f"network.precision={precision}"]
+        found = self.bench("learner", recipe, "--compare", updates, *(f"--set={key}" for key in keys))
+        loss, values, gradient = (found[f"relative_{name}_difference"] for name in ("loss", "q", "gradient"))
+        graph = found["used_graph"]
+        text = f"loss {loss:.1e}, Q {values:.1e}, gradient {gradient:.1e}, {'in a graph' if graph else 'eager'}"
+        is_close = loss <= tolerance and values <= tolerance and gradient <= gradient_tolerance
+        if not (is_close and (graph or self.is_rehearsal)):
             raise BenchmarkError(text)
-        yield [f"`{recipe}`: relative difference of results", text, "the CPU in fp32", f"below {TOLERANCE}"]
+        what = f"`{recipe}` in {precision}: relative differences up to update {updates}"
+        yield [what, text, "the CPU in fp32", f"below {tolerance}; gradient {gradient_tolerance}"]
 
     def small_batches(self) -> Iterator[Row]:
         ours, eager = self.bench("learner", "nature")["updates_per_second"], self.pytorch("eager", 32) / 32
@@ -120,8 +125,9 @@ def main() -> int:
     parts: dict[str, Callable[[], Iterator[Row]]] = {
         "torch": check.versions,
         **{
-            f"results of `{name}`": partial(check.results, name)
+            f"results of `{name}` in {precision}": partial(check.results, name, precision)
             for name in ("quick", "nature", "apex", "rainbow", "btr")
+            for precision in COMPARISONS
         },
         "batch 32": check.small_batches,
         "large batches": check.large_batches,

@@ -34,4 +34,4 @@ def test_the_unpacked_bundle_runs_every_part(bundle, tmp_path):
 def test_a_failed_part_does_not_stop_the_rest(bundle, tmp_path):
     status, table = run(bundle, tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
     assert status == 1
-    assert table.count("CUDA is not available") == 9
+    assert table.count("CUDA is not available") == 14

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use dqn_recipe::{EnvSpec, Precision, Recipe};
-use serde::Serialize;
+use tch::Tensor;
 
 use crate::{Batch, Device, Frames, Trainer, TrainerOptions, trainer::update::Report};
 
@@ -47,35 +47,41 @@ pub fn bench(recipe: &Recipe, spec: &EnvSpec, options: TrainerOptions, batches: 
     Ok((trainer.updates() - WARM_UP_UPDATES as u64) as f64 / start.elapsed().as_secs_f64())
 }
 
-/// How far a device, at the recipe's precision, is from the CPU in fp32. Differences are the largest over all batches.
-#[derive(Clone, Debug, Serialize)]
+/// How far a device is from the CPU in fp32.
+#[derive(Clone, Debug)]
 pub struct Comparison {
-    pub batches: usize,
-    /// Relative to the CPU's loss.
+    /// The largest over all batches, relative to the CPU's loss.
     pub loss_difference: f32,
-    /// Of the actions taken, relative to the batch's largest such value on the CPU.
+    /// The same for the values of the actions taken, relative to the batch's largest on the CPU.
     pub q_difference: f32,
+    /// The length of the last gradient's difference, relative to that of the CPU's.
+    pub gradient_difference: f32,
     pub used_graph: bool,
 }
 
 /// Trains on `batches` from the same initial weights on both, so later batches also test the earlier updates.
+///
+/// Adam turns the rounding errors of bf16 into whole steps, so below fp32 only a first batch is comparable.
 pub fn compare_devices(recipe: &Recipe, spec: &EnvSpec, device: Device, batches: &[Batch]) -> Result<Comparison> {
-    let train = |recipe: &Recipe, device| -> Result<(Vec<Report>, bool)> {
+    let train = |recipe: &Recipe, device| -> Result<(Vec<Report>, Tensor, bool)> {
         let options = TrainerOptions { device, threads: 1, seed: 0, deterministic: false };
         let mut trainer = trainer_for(recipe, spec, options, batches).with_context(|| format!("on {device}"))?;
         batches.iter().try_for_each(|batch| trainer.start(batch.clone()))?;
-        Ok((trainer.collect(0)?, trainer.uses_graph()))
+        let reports = trainer.collect(0)?;
+        Ok((reports, trainer.update.gradients.flat.f_to_device(tch::Device::Cpu)?, trainer.uses_graph()))
     };
     let mut in_fp32 = recipe.clone();
     in_fp32.network.precision = Precision::Fp32;
-    let ((expected, _), (found, used_graph)) = (train(&in_fp32, Device::CPU)?, train(recipe, device)?);
+    let (expected, expected_gradient, _) = train(&in_fp32, Device::CPU)?;
+    let (found, gradient, used_graph) = train(recipe, device)?;
     let pairs = || found.iter().zip(&expected);
+    let gradient_difference = gradient.f_sub(&expected_gradient)?.f_norm()?.f_div(&expected_gradient.f_norm()?)?;
     Ok(Comparison {
-        batches: batches.len(),
         loss_difference: largest(
             pairs().map(|(found, cpu)| relative_difference(&[found.outcome.loss], &[cpu.outcome.loss])),
         ),
         q_difference: largest(pairs().map(|(found, cpu)| relative_difference(&found.taken_q, &cpu.taken_q))),
+        gradient_difference: gradient_difference.try_into()?,
         used_graph,
     })
 }

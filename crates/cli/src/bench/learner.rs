@@ -22,7 +22,7 @@ use crate::{
     process::Stop,
 };
 
-const BATCHES: usize = 8;
+pub const BATCHES: usize = 8;
 const SIMULATED_ACTORS: usize = 8;
 
 /// Random transitions from the tape. `stored` ones each upload the new frames that 8 samples per insert would bring.
@@ -57,13 +57,13 @@ fn batches(tape: &Tape, size: usize, stored: bool) -> Vec<Batch> {
 pub fn alone(bench: &LearnerBench, seconds: Duration) -> Result<Figures> {
     let (recipe, device) = (bench.training.recipe.load()?, bench.training.hardware.device()?);
     let (tape, size) = (Tape::record(&resolve_game(&bench.training.game)?, &recipe.env)?, recipe.learner.batch_size);
-    let batches = batches(&tape, size as usize, device.is_cuda() && !bench.compare);
-    if bench.compare {
-        let found = dqn_qnet::compare_devices(&recipe, &tape.spec, device, &batches)?;
-        let (loss, q) = (found.loss_difference.into(), found.q_difference.into());
+    let batches = batches(&tape, size as usize, device.is_cuda() && bench.compare.is_none());
+    if let Some(count) = bench.compare {
+        let found = dqn_qnet::compare_devices(&recipe, &tape.spec, device, &batches[..count.into()])?;
         return Ok(figures([
-            ("relative_loss_difference", loss),
-            ("relative_q_difference", q),
+            ("relative_loss_difference", found.loss_difference.into()),
+            ("relative_q_difference", found.q_difference.into()),
+            ("relative_gradient_difference", found.gradient_difference.into()),
             ("used_graph", found.used_graph.into()),
         ]));
     }

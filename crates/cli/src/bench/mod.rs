@@ -94,9 +94,9 @@ struct LearnerBench {
     /// With --fed: this many clients fetch the weights whenever there are new ones
     #[arg(long, value_name = "N", default_value_t = 0, requires = "fed")]
     subscribers: u16,
-    /// Instead of timing, give the device's largest differences from the CPU in fp32
-    #[arg(long, conflicts_with = "fed")]
-    compare: bool,
+    /// Instead of timing, give the device's largest differences from the CPU in fp32 over this many updates
+    #[arg(long, value_name = "UPDATES", conflicts_with = "fed", value_parser = value_parser!(u8).range(1..=learner::BATCHES as i64))]
+    compare: Option<u8>,
 }
 
 /// Each figure under a name that ends in its unit.
