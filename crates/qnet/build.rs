@@ -27,7 +27,7 @@ fn cuda_headers(torch: &Path) -> Option<PathBuf> {
         .into_iter()
         .flatten()
         .map(|root| root.join("include"))
-        .find(|include| include.join("crt/host_config.h").exists())
+        .find(|include| ["crt/host_config.h", "nv/target"].iter().all(|header| include.join(header).exists()))
 }
 
 fn main() {

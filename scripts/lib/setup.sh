@@ -81,7 +81,9 @@ fetch_torch() {
     grep -Ev '^(triton|cuda-bindings)|extra ==' >"$TMPDIR/requirements.txt"
   # The C++ layer over CUDA graphs includes headers that torch does not depend on.
   cuda=$(sed -n "s/^cuda\b.*= '\(.*\)'/\1/p" "$dir/torch/version.py")
-  [[ -z $cuda ]] || echo "nvidia-cuda-crt==$cuda.*" >>"$TMPDIR/requirements.txt"
+  [[ -z $cuda ]] || printf '%s\n' "nvidia-cuda-crt==$cuda.*" nvidia-cuda-cccl >>"$TMPDIR/requirements.txt"
+  # Both calls install scripts, which nothing here uses, and pip would warn of that.
+  rm -rf "${dir:?}/bin"
   pip_into "$dir" --requirement "$TMPDIR/requirements.txt"
 }
 
