@@ -21,6 +21,10 @@ use crate::{
     process::{Stopped, print},
 };
 
+/// It also replaces `malloc`, for libtorch. glibc's cannot reuse aligned blocks that lie between small ones, so it grows.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
     let Err(error) = dqn_telemetry::init_logging(log_format).and_then(|()| run(command)) else {

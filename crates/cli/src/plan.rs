@@ -187,8 +187,9 @@ fn share_cores(cores: usize, recipe: &Recipe, device: Device, with_actor: bool) 
     // A step costs the actor about what training on three samples costs the learner.
     let actor_share = 3.0 / (3.0 + recipe.replay.samples_per_insert);
     let actor = ((cores as f64 * actor_share).round() as usize).max(1);
-    // On a small machine the learner also takes what the actor leaves of its core.
-    let learner = if with_actor { (cores - actor).max(cores.min(2)) } else { cores };
+    // On a small machine the learner also takes what the actor leaves of its core. A small network gains nothing by it.
+    let least = if matches!(recipe.network.torso, Torso::Nature | Torso::Impala) { cores.min(2) } else { 1 };
+    let learner = if with_actor { (cores - actor).max(least) } else { cores };
     let useful = MAX_LEARNER_THREADS * (recipe.learner.batch_size as usize).div_ceil(128);
     (learner.min(useful), actor)
 }

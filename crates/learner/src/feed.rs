@@ -12,7 +12,7 @@ use dqn_proto::{
     Mirror, OpenRequest, Peer, Retry, SampleHello, SampleRequest, SampleResponse, TableStats,
     replay_client::ReplayClient,
 };
-use dqn_qnet::Frames;
+use dqn_qnet::{Frames, Lookahead, NextValues};
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -28,6 +28,7 @@ const MAX_BATCH_BYTES: usize = 3 << 29;
 pub struct Sampled {
     pub epoch: u64,
     pub frames: Frames,
+    pub next_values: Option<NextValues>,
     /// Without its frames.
     pub batch: dqn_proto::Batch,
 }
@@ -66,11 +67,13 @@ impl Feed {
         open: OpenRequest,
         mirror: bool,
         slots: Option<DeviceSlots>,
+        lookahead: Option<Lookahead>,
         view: ReplayView,
     ) -> Result<Self> {
         let ((requests, pending), (feeding, fed)) = (mpsc::channel(QUEUE), crossbeam_channel::bounded(QUEUE));
         let (view, stop, runtime) = (Arc::new(Mutex::new(view)), CancellationToken::new(), Handle::current());
-        let mut feeder = Feeder { replay, open, mirror, slots, view: view.clone(), pending, feeding, wanted: 0 };
+        let mut feeder =
+            Feeder { replay, open, mirror, slots, lookahead, view: view.clone(), pending, feeding, wanted: 0 };
         let feed = Self { requests, fed, view, _stop: stop.clone().drop_guard() };
         thread::Builder::new().name("feed".into()).spawn(move || {
             if let Some(Err(error)) = runtime.block_on(stop.run_until_cancelled(feeder.run())) {
@@ -102,6 +105,7 @@ struct Feeder {
     open: OpenRequest,
     mirror: bool,
     slots: Option<DeviceSlots>,
+    lookahead: Option<Lookahead>,
     view: Arc<Mutex<ReplayView>>,
     pending: mpsc::Receiver<SampleRequest>,
     feeding: Sender<Result<Fed>>,
@@ -165,6 +169,10 @@ impl Feeder {
             Some(slots) => slots.place(&batch, mirror)?,
             None => mirror.stack(&batch).map(|(states, next_states)| Frames::Stacked { states, next_states })?,
         };
-        Ok(Some(Fed::Batch(Box::new(Sampled { epoch: stats.epoch, frames, batch }))))
+        let next_values = match (&mut self.lookahead, &frames) {
+            (Some(lookahead), Frames::Stacked { next_states, .. }) => Some(lookahead.value(next_states)?),
+            _ => None,
+        };
+        Ok(Some(Fed::Batch(Box::new(Sampled { epoch: stats.epoch, frames, next_values, batch }))))
     }
 }

@@ -138,6 +138,7 @@ impl<'a> Training<'a> {
                 open,
                 plan.mirror,
                 slots,
+                trainer.lookahead()?,
                 ReplayView { connected: false, stats, steps: checkpoint.steps },
             )?,
             hub,
@@ -208,20 +209,15 @@ impl<'a> Training<'a> {
     }
 
     /// One update. `more` batches are asked for along with the priorities that have come back.
-    pub fn train(&mut self, Sampled { epoch, frames, batch }: Sampled, more: u32) -> Result<()> {
+    pub fn train(&mut self, Sampled { epoch, frames, next_values, batch }: Sampled, more: u32) -> Result<()> {
         let exponent = self.plan.run.recipe.importance_exponent(self.trainer.updates()) as f32;
         // Scaled so that the batch's largest weight is 1.
         let rarest = batch.probabilities.iter().copied().fold(f32::INFINITY, f32::min);
         let weights = batch.probabilities.iter().map(|probability| (rarest / probability).powf(exponent)).collect();
         let actions = batch.actions.into_iter().map(i64::from).collect();
         self.in_flight.push_back((epoch, batch.keys));
-        let outcomes = self.trainer.submit(Batch {
-            frames,
-            actions,
-            returns: batch.returns,
-            discounts: batch.discounts,
-            weights,
-        })?;
+        let batch = Batch { frames, actions, returns: batch.returns, discounts: batch.discounts, weights };
+        let outcomes = self.trainer.submit_valued(batch, next_values)?;
         self.absorb(outcomes, more)
     }
 

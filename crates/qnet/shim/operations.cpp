@@ -11,7 +11,6 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <torch/version.h>
 
-#include <malloc.h>
 #include <sstream>
 
 using at::Tensor;
@@ -36,14 +35,6 @@ std::unique_ptr<at::ObserverContext> trace_operation(const at::RecordFunction &o
 extern "C" {
 
 const char *dqn_torch_version() { return TORCH_VERSION; }
-
-// Every update frees and allocates the same large blocks. Returned to the kernel, they would fault in again each time.
-void dqn_keep_freed_memory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-}
 
 // Layers compute their own gradients, and autograd's bookkeeping is much of a small operation's cost.
 void dqn_skip_autograd() {

@@ -22,7 +22,7 @@ pub use device::Device;
 pub use measure::{Comparison, bench, compare_devices};
 pub use policy::{Mode, Policy};
 pub use shim::torch_version;
-pub use trainer::{Batch, Export, Frames, Outcome, Trainer, TrainerOptions, Weights};
+pub use trainer::{Batch, Export, Frames, Lookahead, NextValues, Outcome, Trainer, TrainerOptions, Weights};
 
 #[cfg(test)]
 mod tests;

@@ -45,6 +45,9 @@ pub fn upload<T: Element + Pod>(destination: &mut Tensor, values: &[T]) -> Resul
     if values.is_empty() {
         return Ok(());
     }
+    if !destination.device().is_cuda() {
+        return shim::elements_mut(destination).map(|elements| elements.copy_from_slice(values));
+    }
     let mut host = shim::host_like(destination)?;
     shim::elements_mut(&mut host)?.copy_from_slice(values);
     shim::copy_without_waiting(destination, &host)

@@ -6,7 +6,6 @@ pub mod cuda;
 use std::{
     cell::Cell,
     ffi::{CStr, c_char, c_void},
-    sync::Once,
 };
 
 use anyhow::{Result, anyhow, ensure};
@@ -21,7 +20,6 @@ type Out = *mut C_tensor;
 unsafe extern "C" {
     fn free(block: *mut c_void);
     safe fn dqn_torch_version() -> *const c_char;
-    safe fn dqn_keep_freed_memory();
     safe fn dqn_skip_autograd();
     fn dqn_convolution_backward(
         gradient: In,
@@ -81,9 +79,7 @@ pub fn torch_version() -> String {
 
 /// Keeps libtorch's operations on this thread: OpenMP's workers would spin against the actors.
 pub fn prepare_thread() {
-    static PROCESS: Once = Once::new();
     thread_local!(static PREPARED: Cell<bool> = const { Cell::new(false) });
-    PROCESS.call_once(|| dqn_keep_freed_memory());
     if !PREPARED.replace(true) {
         tch::set_num_threads(1);
         dqn_skip_autograd();

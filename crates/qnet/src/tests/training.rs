@@ -33,6 +33,27 @@ fn a_restored_trainer_continues_bit_for_bit() {
 }
 
 #[test]
+fn looking_ahead_changes_no_bit_across_target_copies() {
+    const AHEAD: u64 = 3;
+    for overrides in ["", "learner.double_q=true", "learner.advantage_learning=0 learner.munchausen_alpha=0.9"] {
+        let recipe = recipe("quick", &format!("learner.target_every_updates=16 learner.batch_size=8 {overrides}"));
+        let (mut plain, mut hurried) = (trainer(&recipe, &PIXELS), trainer(&recipe, &PIXELS));
+        let mut lookahead = hurried.lookahead().unwrap().unwrap();
+        let mut value = |update: u64| lookahead.value(&states(&PIXELS, 8, 2 * update + 1)).unwrap();
+        let mut values: std::collections::VecDeque<_> = (0..AHEAD).map(&mut value).collect();
+        for update in 0..22 {
+            values.push_back(value(update + AHEAD));
+            let outcomes = hurried.submit_valued(batch(&recipe, &PIXELS, update), values.pop_front()).unwrap();
+            assert_eq!(outcomes, train(&mut plain, &recipe, &PIXELS, 1));
+        }
+        // Another batch's values show that they are really used.
+        let outcomes = hurried.submit_valued(batch(&recipe, &PIXELS, 22), values.pop_back()).unwrap();
+        assert_ne!(outcomes, train(&mut plain, &recipe, &PIXELS, 1));
+    }
+    assert!(trainer(&recipe("rainbow", ""), &PIXELS).lookahead().unwrap().is_none());
+}
+
+#[test]
 fn weights_depend_on_the_seed_and_not_on_timing_or_torchs_generator() {
     let recipe = recipe("quick", "network.noisy_sigma=0.5 learner.batch_size=16");
     let run = |seed, torch_seed| {

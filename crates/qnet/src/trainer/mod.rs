@@ -5,6 +5,7 @@ mod checkpoint;
 mod export;
 pub(crate) mod graph;
 pub(crate) mod inputs;
+mod lookahead;
 pub(crate) mod update;
 
 use std::{
@@ -19,14 +20,16 @@ use tch::Tensor;
 pub use self::{
     batch::{Batch, Frames, Outcome},
     export::{Export, Weights},
+    lookahead::{Lookahead, NextValues},
 };
 use self::{
     checkpoint::Counters,
     inputs::Source,
+    lookahead::SharedTarget,
     update::{Report, Update},
 };
 use crate::{
-    Device,
+    Device, Mode, Policy,
     device::Backend,
     error::explained,
     layout::Layout,
@@ -38,6 +41,9 @@ use crate::{
 
 /// Updates that a GPU may have waiting.
 const PIPELINE_DEPTH: usize = 3;
+const LOOKAHEAD_MAX_THREADS: usize = 4;
+/// Each target copy wastes the passes that have been made ahead.
+const LOOKAHEAD_MIN_PERIOD: u64 = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct TrainerOptions {
@@ -60,6 +66,7 @@ pub struct Trainer {
     pub(crate) update: Update,
     counters: Counters,
     target_is_exported: bool,
+    shared_target: Option<SharedTarget>,
     queue: Queue,
     workers: Workers,
     pending: VecDeque<Download>,
@@ -95,6 +102,7 @@ impl Trainer {
             update,
             counters: Counters { seed: options.seed, updates: 0, target_updates: 0 },
             target_is_exported: false,
+            shared_target: None,
             queue,
             workers: Workers::new(if options.device.is_cuda() { 1 } else { options.threads })?,
             pending: VecDeque::new(),
@@ -136,6 +144,29 @@ impl Trainer {
         let per_state = torso + (self.update.online.noise.quantiles << 18);
         let libraries = if self.options.device.is_cuda() { 2 << 30 } else { 0 };
         libraries + per_state * self.recipe.learner.batch_size as usize
+    }
+
+    /// Lets one other thread take over the target network's pass, or returns `None` where that cannot pay.
+    pub fn lookahead(&mut self) -> Result<Option<Lookahead>> {
+        let (options, learner) = (self.options, &self.recipe.learner);
+        // An update draws its own noise, and several threads make the pass sooner than one can.
+        if options.device.is_cuda()
+            || options.threads > LOOKAHEAD_MAX_THREADS
+            || learner.target_every_updates < LOOKAHEAD_MIN_PERIOD
+            || self.update.online.noise.len(1) > 0
+        {
+            return Ok(None);
+        }
+        let policy = Policy::new(&self.recipe, &self.spec, options.device, Mode::Evaluate)?;
+        let shared = self.shared_target.get_or_insert_default();
+        shared.set(&self.update.target.flat)?;
+        Ok(Some(Lookahead::new(policy, shared.clone())))
+    }
+
+    /// As [`Self::submit`], with what the [`Lookahead`] made of this batch's next states.
+    pub fn submit_valued(&mut self, batch: Batch, values: Option<NextValues>) -> Result<Vec<Outcome>> {
+        self.update.next = self.shared_target.as_ref().zip(values).and_then(|(target, values)| target.accept(values));
+        self.submit(batch).inspect_err(|_| self.update.next = None)
     }
 
     /// Trains on `batch`, and returns the outcomes that are ready, oldest first. On the CPU that is this batch's.
@@ -182,16 +213,23 @@ impl Trainer {
     /// These write the same buffers that a graph reads, in the same queue.
     fn follow_trained_weights(&mut self) -> Result<()> {
         let (config, update, updates) = (&self.recipe.learner, &self.update, self.counters.updates);
+        if let Some(average) = &update.average
+            && updates.is_multiple_of(config.average_every_updates)
+        {
+            update.folding.blend_into(average, config.average_rate)?;
+        }
         if updates.is_multiple_of(config.target_every_updates) {
             update.folding.blend_into(&update.target.flat, 1.0)?;
-            (self.counters.target_updates, self.target_is_exported) = (updates, false);
+            self.counters.target_updates = updates;
+            self.announce_target()?;
         }
-        match &update.average {
-            Some(average) if updates.is_multiple_of(config.average_every_updates) => {
-                update.folding.blend_into(average, config.average_rate)
-            }
-            _ => Ok(()),
-        }
+        Ok(())
+    }
+
+    /// Follows every change to the target network.
+    fn announce_target(&mut self) -> Result<()> {
+        self.target_is_exported = false;
+        self.shared_target.iter().try_for_each(|shared| shared.set(&self.update.target.flat))
     }
 
     /// Takes reports until at most `depth` are outstanding, and any more that are ready if timing may show.
@@ -235,9 +273,9 @@ impl Trainer {
             for buffer in update.average.iter_mut().chain([&mut update.trained.flat, &mut update.target.flat]) {
                 buffer.f_copy_(&plain)?;
             }
-            this.target_is_exported = false;
             update.folding.unfold(&update.trained.views)?;
-            update.folding.settle()
+            update.folding.settle()?;
+            this.announce_target()
         })
     }
 
@@ -250,8 +288,7 @@ impl Trainer {
     pub fn restore(&mut self, saved: &[u8]) -> Result<()> {
         self.on_device(|this| {
             this.counters = checkpoint::decode(saved, &mut this.update.state())?;
-            this.target_is_exported = false;
-            Ok(())
+            this.announce_target()
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The one step function, for every device, and everything that it reads and writes.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use dqn_recipe::{EnvSpec, LearnerConfig, Recipe};
 use tch::Tensor;
 
@@ -22,6 +22,8 @@ pub struct Update {
     pub inputs: Inputs,
     pub online: Network,
     target_network: Network,
+    /// The target network on the next states, if that pass has been made ahead.
+    pub next: Option<Prediction>,
     pub trained: Parameters,
     pub gradients: Parameters,
     pub folding: Folding,
@@ -43,6 +45,7 @@ impl Update {
         Ok(Self {
             inputs: Inputs::new(config.batch_size as usize, spec, online.noise, device)?,
             target_network: Network::new(&recipe.network, spec, backend)?,
+            next: None,
             gradients: online.layout.zeros(device)?,
             folding: Folding::new(&online, &trained)?,
             target: online.layout.zeros(device)?,
@@ -76,13 +79,17 @@ impl Update {
     fn predict(&mut self) -> Result<Predictions> {
         let Inputs { states: [states, next_states], noise, .. } = &self.inputs;
         let input = |states: &Tensor, pass: usize| (states.shallow_clone(), noise[pass].shallow_clone());
-        let online_inputs = (input(states, 0), self.config.double_q.then(|| input(next_states, 2)));
-        let target_inputs = (input(next_states, 1), (self.config.munchausen_alpha > 0.0).then(|| input(states, 2)));
+        let online_inputs = [self.config.double_q.then(|| input(next_states, 2)), Some(input(states, 0))];
+        let target_inputs = [
+            (self.config.munchausen_alpha > 0.0).then(|| input(states, 2)),
+            self.next.is_none().then(|| input(next_states, 1)),
+        ];
         let (online, target) = parallel::join(
             || passes(&mut self.online, &mut self.folding.weights, online_inputs),
             || passes(&mut self.target_network, &mut self.target.views, target_inputs),
         );
-        let ((online, next_online), (next, current_target)) = (online?, target?);
+        let ([next_online, online], [current_target, next]) = (online?, target?);
+        let (online, next) = online.zip(next.or(self.next.take())).context("both of these passes are always made")?;
         Ok(Predictions { online, next, next_online, current_target })
     }
 
@@ -93,18 +100,15 @@ impl Update {
     }
 }
 
-/// States and their noise.
-type PassInput = (Tensor, Tensor);
-
-/// Runs the main pass last, so that it is the one that the network remembers.
+/// Makes a pass for each pair of states and noise. The network remembers the last.
 fn passes(
     network: &mut Network,
     weights: &mut [Tensor],
-    (main, extra): (PassInput, Option<PassInput>),
-) -> Result<(Prediction, Option<Prediction>)> {
-    let mut forward = |(states, noise): PassInput| network.forward(weights, &states, &noise);
-    let extra = extra.map(&mut forward).transpose()?;
-    Ok((forward(main)?, extra))
+    inputs: [Option<(Tensor, Tensor)>; 2],
+) -> Result<[Option<Prediction>; 2]> {
+    let forward = |input: Option<_>| input.map(|(states, noise)| network.forward(weights, &states, &noise)).transpose();
+    let [first, last] = inputs.map(forward);
+    Ok([first?, last?])
 }
 
 /// An update's results for each transition.
