@@ -31,7 +31,7 @@ impl Tally {
     fn explore(&mut self, actions: usize, epsilon: f64, hold_steps: u32) -> Option<usize> {
         if self.held.1 == 0 && self.rng.random_bool(epsilon.clamp(0.0, 1.0)) {
             let steps = (1.0 / self.rng.random::<f64>()) as u32;
-            self.held = (self.rng.random_range(0..actions), steps.min(hold_steps));
+            self.held = (self.rng.random_range(0..actions), steps.min((epsilon * f64::from(hold_steps)).ceil() as u32));
         }
         self.held.1 = self.held.1.checked_sub(1)?;
         Some(self.held.0)
@@ -105,7 +105,7 @@ impl Team {
         brain.q_values(weights, role, &self.states, self.noise.random())
     }
 
-    /// An epsilon-greedy move for each player. A random one is held for up to `hold_steps`.
+    /// An epsilon-greedy move for each player. A random one is held for up to epsilon x `hold_steps`.
     pub fn choose(
         &mut self,
         brain: &mut Brain,
@@ -196,6 +196,7 @@ mod tests {
     fn a_held_action_lasts_n_steps_or_more_one_time_in_n() {
         let mean_steps: f64 = (1..=10).map(|steps| 1.0 / f64::from(steps)).sum();
         let expected = 0.1 * mean_steps / (0.1 * mean_steps + 0.9);
-        assert!((random_share(0.1, 10) - expected).abs() < 0.005);
+        assert!((random_share(0.1, 100) - expected).abs() < 0.005);
+        assert!((random_share(0.01, 100) - 0.01).abs() < 0.001);
     }
 }

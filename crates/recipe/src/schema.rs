@@ -183,7 +183,7 @@ section!(ActorConfig {
     pub epsilon_decay_steps: u64,
     /// Epsilon is 0 after this many steps of learning; 0 for never.
     pub epsilon_off_after_steps: u64,
-    /// A random action is held for n steps, with a chance near 1 / n^2, and for this many at most (Dabney et al. 2021).
+    /// A random action is held for n steps with a chance near 1 / n^2 (Dabney et al. 2021), up to epsilon times this.
     pub random_hold_steps: u32,
     /// An actor waits rather than act on weights that are more than this far behind the learner.
     pub max_lag_updates: u64,

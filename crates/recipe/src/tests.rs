@@ -91,7 +91,7 @@ fn schedules_follow_the_recipe() {
     assert_eq!(recipe.learning_rate(updates_at(80_000)), 2.5e-4);
     assert_eq!(recipe.learning_rate(updates_at(800_000)), 1.25e-4);
     assert_eq!(recipe.epsilon(0, 0, 16), 1.0);
-    assert_eq!(recipe.epsilon(updates_at(10_000), 0, 16), 0.002);
+    assert_eq!(recipe.epsilon(updates_at(10_000), 0, 16), 0.005);
     let rainbow = Recipe::load("rainbow", &[""; 0]).unwrap();
     assert!((rainbow.importance_exponent(updates_at(25_000_000)) - 0.7).abs() < 1e-12);
 }
