@@ -58,7 +58,7 @@ pub struct Feed {
     requests: mpsc::Sender<SampleRequest>,
     fed: Receiver<Result<Fed>>,
     view: Arc<Mutex<ReplayView>>,
-    _stop: DropGuard,
+    stop: DropGuard,
 }
 
 impl Feed {
@@ -74,7 +74,7 @@ impl Feed {
         let (view, stop, runtime) = (Arc::new(Mutex::new(view)), CancellationToken::new(), Handle::current());
         let mut feeder =
             Feeder { replay, open, mirror, slots, lookahead, view: view.clone(), pending, feeding, wanted: 0 };
-        let feed = Self { requests, fed, view, _stop: stop.clone().drop_guard() };
+        let feed = Self { requests, fed, view, stop: stop.clone().drop_guard() };
         thread::Builder::new().name("feed".into()).spawn(move || {
             if let Some(Err(error)) = runtime.block_on(stop.run_until_cancelled(feeder.run())) {
                 _ = feeder.feeding.send(Err(error));
@@ -93,6 +93,10 @@ impl Feed {
             Err(RecvTimeoutError::Timeout) => Ok(None),
             fed => fed.context("the sampling thread has stopped")?.map(Some),
         }
+    }
+
+    pub fn stop(&self) {
+        self.stop.token().cancel();
     }
 
     pub fn view(&self) -> ReplayView {

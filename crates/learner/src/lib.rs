@@ -77,7 +77,10 @@ pub async fn run(
     stop: CancellationToken,
 ) -> Result<Summary> {
     let (hub, served, single_process) = (Arc::new(Hub::new(&plan)), CancellationToken::new(), plan.single_process);
-    let serving = tokio::spawn(service::serve(hub.clone(), listener, served.clone()));
+    let serving = service::serve(hub.clone(), listener, served.clone());
+    // Batches would otherwise queue behind the weights of every actor.
+    let serving = if single_process { tokio::spawn(serving) } else { spawn_apart(serving) };
+    let _stop_serving = (!single_process).then(|| served.clone().drop_guard());
     let trained = tokio::task::spawn_blocking(move || {
         let started = Training::start(&plan, &run_dir, hub.clone(), replay, evaluator, stop);
         let trained = started.and_then(Training::run);
@@ -96,4 +99,12 @@ pub async fn run(
         serving.await??;
     }
     summary
+}
+
+/// Runs `work` on a runtime of its own, as large as the present one. The present one waits for it when it shuts down.
+pub fn spawn_apart(work: impl Future<Output = Result<()>> + Send + 'static) -> tokio::task::JoinHandle<Result<()>> {
+    let threads = tokio::runtime::Handle::current().metrics().num_workers();
+    tokio::task::spawn_blocking(move || {
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(work)
+    })
 }

@@ -168,6 +168,8 @@ impl<'a> Training<'a> {
         let summary = self.journal.summary(self.run_dir.path(), self.is_done());
         if summary.finished {
             self.hub.directive.send_modify(|directive| directive.finished = true);
+            // It would take the closing for a lost server.
+            self.feed.stop();
             self.close_replay();
             let weights = self.hub.published().online.clone();
             let evaluation = self.evaluations.finish(summary.frames, summary.seconds, weights, &self.stop)?;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use dqn_proto::{
     ActorHello, ActorMessage, Peer, Run, WeightsRequest, actor_message, learner_client::LearnerClient, learner_message,
 };
@@ -102,15 +102,22 @@ pub async fn fed(bench: &LearnerBench, seconds: Duration, stop: &Stop) -> Result
     planned.plan.learning_time = Some(seconds);
     let (tape, run) =
         (Arc::new(Tape::record(&planned.game, &planned.plan.run.recipe.env)?), Run::new(&planned.plan.run.identity.id));
-    let ((replay_listener, replay), (listener, learner)) = (loopback().await?, loopback().await?);
+    let ((replay_listener, replay), (listener, _)) = (loopback().await?, loopback().await?);
     let (mut tasks, received_bytes, started) = (JoinSet::new(), Arc::new(AtomicU64::new(0)), Instant::now());
     tasks.spawn(dqn_replay_server::serve(replay_listener, None, CancellationToken::new()));
     for _ in 0..SIMULATED_ACTORS {
         tasks.spawn(tape.clone().play(replay.clone(), run.clone()));
     }
-    for _ in 0..bench.subscribers {
-        tasks.spawn(subscribe(learner.clone(), run.clone(), received_bytes.clone()));
-    }
+    let (ended, address) = (CancellationToken::new(), listener.address().context("the socket has no address")?);
+    let _end_subscribers = ended.clone().drop_guard();
+    let (count, counter) = (bench.subscribers, received_bytes.clone());
+    // As on other machines, receiving holds up none of the learner's messages.
+    dqn_learner::spawn_apart(async move {
+        let learner = Peer::at(&address.to_string(), None)?;
+        (0..count).for_each(|_| drop(tokio::spawn(subscribe(learner.clone(), run.clone(), counter.clone()))));
+        ended.cancelled().await;
+        Ok(())
+    });
     let (run_dir, never_evaluates) = (planned.open_run_dir()?, Arc::new(|_, _, _| Ok(Vec::new())));
     let summary =
         dqn_learner::run(planned.plan, run_dir, listener, replay, never_evaluates, stop.token.clone()).await?;
