@@ -17,7 +17,7 @@ from measure import BenchmarkError, Figures, figures, markdown
 
 BUNDLE = Path(__file__).resolve().parent
 TIME_LIMIT = 460
-# For each precision: the updates that are compared, and the relative differences allowed in results and in the gradient.
+# For each precision: the updates compared, and the relative differences allowed in results and in the gradient.
 # bf16 has three digits, and its rounding flips some ReLUs.
 COMPARISONS = {"fp32": (8, 0.01, 0.05), "bf16": (1, 0.1, 0.3)}
 Row = list[str]
