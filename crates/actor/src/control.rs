@@ -124,7 +124,7 @@ async fn obey(membership: &mut Membership, orders: &watch::Sender<Orders>, crew:
     let reporting = async {
         let mut reporter = Reporter::new(crew.round_steps > 0);
         while let Ok(room) = reports.reserve().await {
-            _ = tokio::time::timeout(REPORT_EVERY, crew.newsroom.round_finished.notified()).await;
+            _ = tokio::time::timeout(REPORT_EVERY, crew.newsroom.urgent.notified()).await;
             room.send(ActorMessage { message: Some(actor_message::Message::Report(reporter.report(&crew.newsroom))) });
         }
         // The listening side has the reason.

@@ -24,12 +24,13 @@ pub struct WorkerNews {
 
 pub struct Newsroom {
     workers: Mutex<Vec<WorkerNews>>,
-    pub round_finished: Notify,
+    /// Notified when a game or a round ends, so that a fast run neither dates a game late nor ends without it.
+    pub urgent: Notify,
 }
 
 impl Newsroom {
     pub fn new(workers: usize) -> Self {
-        Self { workers: Mutex::new(vec![WorkerNews::default(); workers]), round_finished: Notify::new() }
+        Self { workers: Mutex::new(vec![WorkerNews::default(); workers]), urgent: Notify::new() }
     }
 
     pub fn workers(&self) -> MutexGuard<'_, Vec<WorkerNews>> {

@@ -88,7 +88,7 @@ impl Worker {
         let snapshot = snapshot.as_ref().map(postcard::to_stdvec::<Snapshot>).transpose()?.unwrap_or_default();
         let news = &mut self.crew.newsroom.workers()[self.index];
         (news.finished_round, news.snapshot) = (directive.round, snapshot);
-        self.crew.newsroom.round_finished.notify_one();
+        self.crew.newsroom.urgent.notify_one();
         Ok(())
     }
 
@@ -128,6 +128,9 @@ impl Worker {
         metrics::counter!("dqn_actor_steps_total").increment(players as u64);
 
         let news = &mut crew.newsroom.workers()[self.index];
+        if !ended.is_empty() && crew.round_steps == 0 {
+            crew.newsroom.urgent.notify_one();
+        }
         news.games.extend(ended.into_iter().map(|(_, result)| result));
         news.steps += players as u64;
         news.busy += started.elapsed();
