@@ -59,7 +59,7 @@ section!(EnvConfig {
 
 choice!(Torso { Small, Nature, Dqn2013, Impala });
 choice!(Head { Scalar, C51, Iqn });
-choice!(Init { He, Uniform });
+choice!(Init { He, Glorot, Uniform });
 choice!(Precision { Auto, Fp32, Bf16 });
 
 section!(NetworkConfig {
@@ -85,7 +85,7 @@ section!(NetworkConfig {
     pub value_limit: f64,
     /// Quantiles that iqn samples per state.
     pub quantiles: u32,
-    /// Initial weights: "he" (normal, zero biases) or "uniform" (within 1/sqrt(fan-in)).
+    /// Initial weights: "he" (normal) or "glorot" (uniform), with zero biases; or "uniform", all within 1/sqrt(fan-in).
     pub init: Init,
     /// Factor on the output layer's initial weights.
     pub output_init_scale: f64,

@@ -69,10 +69,12 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn weight_and_bias(&mut self, name: &str, shapes: [Shape; 2], fan_in: usize, scale: f64) -> [ParameterId; 2] {
-        let limit = scale / (fan_in as f64).sqrt();
+    fn weight_and_bias(&mut self, name: &str, shapes: [Shape; 2], fans: [usize; 2], scale: f64) -> [ParameterId; 2] {
+        let [fan_in, fan_out] = fans.map(|fan| fan as f64);
+        let limit = scale / fan_in.sqrt();
         let starts = match self.config.init {
             Init::He => [Start::Normal { deviation: limit * 2f64.sqrt() }, Start::Constant(0.0)],
+            Init::Glorot => [Start::Uniform { limit: scale * (6.0 / (fan_in + fan_out)).sqrt() }, Start::Constant(0.0)],
             Init::Uniform => [Start::Uniform { limit }; 2],
         };
         self.pair(name, "", shapes, starts)
@@ -98,8 +100,8 @@ impl Builder<'_> {
             &[0, 3, 1, 4, 2, 5],
         );
         let name = format!("conv{}", self.convolutions);
-        let parameters =
-            self.weight_and_bias(&name, [weight, Features::plain(outputs).shape()], channels * kernel * kernel, 1.0);
+        let fans = [channels, outputs].map(|planes| planes * kernel * kernel);
+        let parameters = self.weight_and_bias(&name, [weight, Features::plain(outputs).shape()], fans, 1.0);
         if pixel_cell.is_some() && channels > 1 && self.config.frame_difference_gain > 0.0 {
             self.folds.push(Fold::FrameDifferences { weight: parameters[0], gain: self.config.frame_difference_gain });
         }
@@ -116,7 +118,7 @@ impl Builder<'_> {
         let split = [from.cells, from.channels, to.cells, to.channels];
         let shapes = [shape(&[inputs, outputs], &[outputs, inputs], &split, &[3, 2, 1, 0]), to.shape()];
         let scale = if role == Role::Output { self.config.output_init_scale } else { 1.0 };
-        let parameters = self.weight_and_bias(name, shapes.clone(), inputs, scale);
+        let parameters = self.weight_and_bias(name, shapes.clone(), [inputs, outputs], scale);
         let noisy = (role != Role::First && self.config.noisy_sigma > 0.0).then(|| {
             let start = Start::Constant(self.config.noisy_sigma / (inputs as f64).sqrt());
             let offset = self.noise.factors as i64;
