@@ -111,8 +111,9 @@ impl Scores {
         let Self { game, protocol, epsilon, mean, .. } = self;
         let scores: Vec<String> = self.scores.iter().map(f64::to_string).collect();
         let interval = self.interval.map_or_default(|(low, high)| format!(", 95% interval {low:.1} to {high:.1}"));
+        let games = if scores.len() == 1 { "game" } else { "games" };
         let lines = [
-            Some(format!("{game}: mean {mean:.1} over {} games{interval}", scores.len())),
+            Some(format!("{game}: mean {mean:.1} over {} {games}{interval}", scores.len())),
             Some(format!("protocol {protocol}, epsilon {epsilon}")),
             self.human_normalised.map(|share| format!("human-normalised {:.0}%", 100.0 * share)),
             Some(format!("scores {}", scores.join(" "))),
