@@ -12,9 +12,11 @@ const UPDATES: u64 = 4;
 const BUSY: &str = "learner.target_every_updates=2 learner.average_every_updates=2 optimizer.half_life_steps=2 \
                     optimizer.learning_rate=1e-3";
 
+/// A ReLU input within rounding of zero makes two right gradients differ, so a new case may need other weights.
 fn cases() -> Vec<(Recipe, EnvSpec)> {
     let mut cases = vec![
         (PIXELS, "quick", "learner.average_rate=0.3".to_owned()),
+        (PIXELS, "quick", "network.frame_difference_gain=0 network.init=glorot".into()),
         (PIXELS, "nature", String::new()),
         (PIXELS, "dqn2013", "learner.target_every_updates=1".into()),
         (PIXELS, "apex", "optimizer.max_grad_norm=0.1 network.torso=small".into()),

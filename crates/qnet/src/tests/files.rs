@@ -83,7 +83,7 @@ fn initial_weights_and_noise_have_the_stated_spread() {
     assert!(near(&floats(&he, "output.weight"), 0.1 * (2.0f32 / 256.0).sqrt()));
     let glorot = initial_weights(&recipe("nature", "network.init=glorot"), &PIXELS);
     assert!(near(&floats(&glorot, "conv1.weight"), (2.0f32 / (16.0 * (32.0 + 64.0))).sqrt()));
-    assert!(near(&floats(&glorot, "hidden.weight"), (2.0f32 / (3136.0 + 512.0)).sqrt()));
+    assert!(near(&floats(&glorot, "hidden.weight"), (2.0f32 / (3136.0 + 32.0)).sqrt()));
     assert_eq!(deviation(&floats(&glorot, "hidden.bias")), 0.0);
     let uniform = initial_weights(&recipe("rainbow", ""), &PIXELS);
     assert!(near(&floats(&uniform, "conv0.weight"), (1.0f32 / 256.0 / 3.0).sqrt()));
@@ -103,7 +103,7 @@ fn initial_weights_and_noise_have_the_stated_spread() {
 #[test]
 fn a_run_started_from_weights_has_them_as_both_networks() {
     for (name, tolerance) in [("quick", 1e-5), ("btr", 0.05)] {
-        let recipe = recipe(name, "learner.average_rate=1 network.frame_difference_gain=4");
+        let recipe = recipe(name, "learner.average_rate=1");
         let weights = initial_weights(&recipe, &PIXELS);
         let mut trainer = Trainer::new(&recipe, &PIXELS, TrainerOptions { seed: 1, ..OPTIONS }).unwrap();
         export(&mut trainer);
