@@ -6,6 +6,7 @@ The emulators step on their own thread while the network trains. Episode boundar
 import argparse
 import copy
 import json
+import random
 import time
 
 import numpy as np
@@ -16,7 +17,7 @@ from torch import nn
 from torch.nn import functional as F
 
 ENVS, BATCH, STACK, RETURN_STEPS, UPDATES_PER_ROUND = 16, 32, 4, 5, 4
-ROWS, WARM_UP_ROUNDS = 100_000 // ENVS, 30
+ROWS, WARM_UP_ROUNDS = 300_000 // ENVS, 30
 BF16 = has_fast_bf16(torch.device("cpu"))
 
 
@@ -40,11 +41,24 @@ class Quick(nn.Module):
         return out[:, :1] + out[:, 1:] - out[:, 1:].mean(1, keepdim=True)
 
 
+def muon_direction(mean: torch.Tensor) -> torch.Tensor:
+    """torch.optim.Muon takes no convolutions, and its bf16 is slow on many CPUs."""
+    matrix = F.normalize(mean.flatten(), dim=0).view(len(mean), -1)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix.view_as(mean).mul_(matrix.shape[1] ** 0.5)
+
+
 class Agent:
     def __init__(self, actions: int) -> None:
         self.online = Quick(actions).to(memory_format=torch.channels_last)
         self.target, self.average = copy.deepcopy(self.online), copy.deepcopy(self.online)
-        self.optimizer = torch.optim.Adam(self.online.parameters(), 5e-4, eps=1e-6, fused=True)
+        self.convolutions = {
+            weight: torch.zeros_like(weight) for weight in self.online.parameters() if weight.ndim == 4
+        }
+        others = [weight for weight in self.online.parameters() if weight.ndim < 4]
+        self.optimizer = torch.optim.Adam(others, 5e-4, eps=1e-6, fused=True)
         self.frames = torch.zeros(ROWS, ENVS, 84, 84, dtype=torch.uint8)
         self.actions, self.rewards = torch.zeros(ROWS, ENVS, dtype=torch.long), torch.zeros(ROWS, ENVS)
         self.priorities, self.rows, self.updates = torch.ones(ROWS * ENVS), 0, 0
@@ -59,18 +73,23 @@ class Agent:
         drawn = torch.multinomial(live, BATCH, replacement=True)
         rows, envs = (drawn // ENVS)[:, None] + torch.arange(STACK + RETURN_STEPS), (drawn % ENVS)[:, None]
         with torch.no_grad():
-            returns = self.rewards[rows[:, STACK:], envs] @ 0.99 ** torch.arange(RETURN_STEPS)
-            wanted = returns + 0.99**RETURN_STEPS * self.target(self.frames[rows[:, RETURN_STEPS:], envs]).amax(1)
-        values = self.online(self.frames[rows[:, :STACK], envs])
+            returns = self.rewards[rows[:, STACK:], envs] @ 0.97 ** torch.arange(RETURN_STEPS)
+            wanted = returns + 0.97**RETURN_STEPS * self.target(self.frames[rows[:, RETURN_STEPS:], envs]).amax(1)
+        states = self.frames[rows[:, :STACK], envs]
+        shift = 84 * random.randint(-2, 2) + random.randint(-2, 2)
+        values = self.online(states.flatten(2).roll(shift, 2).view_as(states))
         taken = values.gather(1, self.actions[rows[:, STACK, None], envs]).squeeze(1)
         wanted -= 0.5 * (values.amax(1) - taken).detach()
         weights = (live[drawn].min() / live[drawn]).sqrt()
-        self.optimizer.zero_grad()
+        self.online.zero_grad()
         (weights * F.smooth_l1_loss(taken, wanted, reduction="none")).mean().backward()  # type: ignore[no-untyped-call]
         self.optimizer.step()
         live[drawn] = ((wanted - taken.detach()).abs() + 1e-6).sqrt()
         self.updates += 1
         with torch.no_grad():
+            for weight, mean in self.convolutions.items():
+                assert weight.grad is not None
+                weight.sub_(muon_direction(mean.lerp_(weight.grad, 0.1)), alpha=0.4 * 5e-4)
             if self.updates % 4 == 0:
                 torch._foreach_lerp_(list(self.average.parameters()), list(self.online.parameters()), 0.02)
             if self.updates % 200 == 0:

@@ -94,8 +94,11 @@ impl Layout {
 
     pub fn zeros(&self, device: tch::Device) -> Result<Parameters> {
         let flat = Tensor::f_zeros([self.len() as i64], (Kind::Float, device))?;
-        let views = self.parameters.iter().map(|parameter| parameter.view(&flat)).collect::<Result<_>>()?;
-        Ok(Parameters { flat, views })
+        Ok(Parameters { views: self.views(&flat)?, flat })
+    }
+
+    pub fn views(&self, flat: &Tensor) -> Result<Vec<Tensor>> {
+        self.parameters.iter().map(|parameter| parameter.view(flat)).collect()
     }
 
     pub fn initial_values(&self, seed: u64) -> Vec<f32> {

@@ -9,6 +9,7 @@ mod kernels;
 mod layout;
 mod loss;
 mod measure;
+mod muon;
 mod network;
 mod optimizer;
 mod parallel;

@@ -7,7 +7,9 @@ use toml::{Table, Value};
 use crate::{Recipe, nearest};
 
 /// Version of the recipe file format.
-pub(crate) const FORMAT: i64 = 1;
+pub(crate) const FORMAT: i64 = 2;
+/// What format 1 meant by the keys that it lacks. Its run directories must not take these from today's `quick`.
+const FORMAT_1_VALUES: [&str; 2] = ["learner.shift_pixels=0", "optimizer.muon_scale=0"];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const DEFAULT_BASE: &str = "quick";
 /// The one recipe that spells out every key.
@@ -99,12 +101,15 @@ impl Recipe {
 
     /// A file's keys laid over its `base`.
     pub(crate) fn from_table(file: Table) -> Result<Self> {
-        let base = file.iter().find(|(key, _)| key.eq_ignore_ascii_case("base"));
-        let base = match base.map(|(_, name)| name) {
+        let value_of = |wanted| file.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
+        let mut base = match value_of("base") {
             None => builtin(DEFAULT_BASE)?,
             Some(Value::String(name)) => builtin(name)?,
             Some(other) => return Err(RecipeError(format!("base is {other}, not the name of a recipe"))),
         };
+        if value_of("format") == Some(&Value::Integer(1)) {
+            base = base.with_overrides(&FORMAT_1_VALUES)?;
+        }
         base.with_keys(file)
     }
 
@@ -113,8 +118,8 @@ impl Recipe {
         for (key, value) in flatten(file) {
             let lower = key.to_ascii_lowercase();
             match lower.as_str() {
-                "format" if value != Value::Integer(FORMAT) => {
-                    return Err(RecipeError(format!("format {value} is not the {FORMAT} that this release reads")));
+                "format" if !matches!(value, Value::Integer(1..=FORMAT)) => {
+                    return Err(RecipeError(format!("format {value} is unknown: this release reads 1 to {FORMAT}")));
                 }
                 "format" | "base" => {}
                 // A run's stored recipe also says which run it is. That does not carry over to a new one.

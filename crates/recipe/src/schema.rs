@@ -104,6 +104,8 @@ section!(LearnerConfig {
     pub discount: f64,
     /// Rewards summed before bootstrapping: the n of n-step returns.
     pub return_steps: u32,
+    /// Frames that are learnt from move by up to this many pixels each way (Kostrikov et al. 2021); 0 for none.
+    pub shift_pixels: u32,
     /// Clip each step's reward to between -1 and 1 for learning. Scores are never clipped.
     pub clip_rewards: bool,
     /// "huber" (delta 1) or "squared". The c51 head uses cross-entropy instead.
@@ -147,6 +149,8 @@ section!(OptimizerConfig {
     pub momentum_decay: f64,
     /// Decay of the mean squared gradient: Adam's beta 2, or RMSProp's decay.
     pub square_decay: f64,
+    /// With Adam, convolutions take Muon's step (Jordan et al. 2024) at this multiple of the rate; 0 for Adam's own.
+    pub muon_scale: f64,
     /// Gradients are scaled down to this global norm; 0 for no clipping.
     pub max_grad_norm: f64,
 });

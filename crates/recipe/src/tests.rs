@@ -44,8 +44,18 @@ fn a_file_changes_its_base_however_it_was_saved() {
 }
 
 #[test]
+fn a_file_in_format_1_leaves_off_what_came_later_unless_it_asks() {
+    let added = |text: &str| {
+        from_file(text.as_bytes()).map(|recipe| (recipe.learner.shift_pixels, recipe.optimizer.muon_scale)).unwrap()
+    };
+    assert_eq!(added("format = 1"), (0, 0.0));
+    assert_eq!(added("Format = 1\nlearner.shift_pixels = 1"), (1, 0.0));
+    assert_eq!([added("format = 2"), added("")], [(2, 0.4); 2]);
+}
+
+#[test]
 fn a_later_format_and_an_oversized_file_are_refused() {
-    assert!(from_file(b"format = 2").unwrap_err().to_string().contains("format 2"));
+    assert!(from_file(b"format = 3").unwrap_err().to_string().contains("format 3"));
     assert!(from_file(&vec![b' '; 2 << 20]).unwrap_err().to_string().contains("1 MiB"));
 }
 
@@ -88,7 +98,7 @@ fn the_sticky_protocol_has_no_life_signal_unless_its_name_says_so() {
 fn schedules_follow_the_recipe() {
     let recipe = quick(&[]).unwrap();
     let updates_at = |steps: u64| steps / 4;
-    assert_eq!(recipe.learning_rate(updates_at(80_000)), 2.5e-4);
+    assert_eq!(recipe.learning_rate(updates_at(160_000)), 2.5e-4);
     assert_eq!(recipe.learning_rate(updates_at(800_000)), 1.25e-4);
     assert_eq!(recipe.epsilon(0, 0, 16), 1.0);
     assert_eq!(recipe.epsilon(updates_at(10_000), 0, 16), 0.005);

@@ -17,8 +17,9 @@ fn cases() -> Vec<(Recipe, EnvSpec)> {
     let mut cases = vec![
         (PIXELS, "quick", "learner.average_rate=0.3".to_owned()),
         (PIXELS, "quick", "network.frame_difference_gain=0 network.init=glorot".into()),
+        (PIXELS, "quick", "optimizer.kind=centred_rmsprop learner.shift_pixels=0".into()),
         (PIXELS, "nature", String::new()),
-        (PIXELS, "dqn2013", "learner.target_every_updates=1".into()),
+        (PIXELS, "dqn2013", "learner.target_every_updates=1 learner.shift_pixels=16".into()),
         (PIXELS, "apex", "optimizer.max_grad_norm=0.1 network.torso=small".into()),
         (PIXELS, "rainbow", "network.torso=small network.value_limit=2".into()),
         (PIXELS, "btr", "learner.batch_size=2 network.frame_difference_gain=2 learner.average_rate=0.5".into()),
@@ -79,10 +80,12 @@ fn run(recipe: &Recipe, spec: &EnvSpec, mut trainer: Trainer, directory: &Path) 
         for pass in trainer.update.inputs.noise.iter().filter(|pass| pass.numel() > 0) {
             noise.extend(shim::elements::<f32>(pass).unwrap());
         }
+        let first_pixel = shim::elements::<i64>(&trainer.update.inputs.first_pixel).unwrap();
         let tensors = [
             ("states", state_type, states.as_slice()),
             ("next_states", state_type, next_states),
             ("actions", Dtype::I64, bytemuck::cast_slice(&batch.actions)),
+            ("first_pixel", Dtype::I64, bytemuck::cast_slice(first_pixel)),
             ("returns", Dtype::F32, bytemuck::cast_slice(&batch.returns)),
             ("discounts", Dtype::F32, bytemuck::cast_slice(&batch.discounts)),
             ("weights", Dtype::F32, bytemuck::cast_slice(&batch.weights)),

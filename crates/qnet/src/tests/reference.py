@@ -11,6 +11,15 @@ from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 
+def muon_direction(mean):
+    """Works on the singular values themselves, where Rust multiplies matrices."""
+    left, values, right = torch.linalg.svd(mean, full_matrices=False)
+    values = F.normalize(values, dim=0)
+    for _ in range(4):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    return math.sqrt(max(mean.shape)) * left * values @ right
+
+
 class Agent:
     def __init__(self, directory):
         recipe = tomllib.loads((directory / "recipe.toml").read_text())
@@ -154,7 +163,13 @@ class Agent:
         rate = config.learning_rate * max(0.5 ** (steps / config.half_life_steps), config.final_rate_share)
         if config.kind == "adam":
             self.adam.param_groups[0]["lr"] = rate
+            convolutions = [weight for weight in self.trained.values() if weight.dim() == 4 and config.muon_scale]
+            before = [weight.clone() for weight in convolutions]
             self.adam.step()
+            rate *= math.sqrt(1 - config.square_decay ** (done + 1)) / (1 - config.momentum_decay ** (done + 1))
+            for weight, start in zip(convolutions, before, strict=True):
+                direction = muon_direction(self.adam.state[weight]["exp_avg"].flatten(1))
+                weight.copy_(start - rate * config.muon_scale * direction.view_as(weight))
         else:
             for name, weight in self.trained.items():
                 (mean, square), decay = self.moments[name], config.square_decay
@@ -175,6 +190,8 @@ def train(directory):
     series = {name: [torch.zeros(0)] for name in ["losses", "priorities", "mean_q", "norms"]}
     for done, path in enumerate(sorted(directory.glob("batch*.safetensors"))):
         batch = SimpleNamespace(**load_file(path))
+        if batch.first_pixel:
+            batch.states = batch.states.view(-1, 84 * 84).roll(-int(batch.first_pixel), 1).flatten()
         losses, priorities, mean_q = agent.losses(batch)
         loss = (losses * batch.weights).sum() if agent.learner.sum_loss else (losses * batch.weights).mean()
         agent.adam.zero_grad()

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use dqn_recipe::{EnvSpec, Observation, Recipe};
+use dqn_recipe::{EnvSpec, LearnerConfig, Observation, Recipe};
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use tch::{Kind, Tensor};
 
-use super::{Batch, Frames};
+use super::{Batch, Frames, shift};
 use crate::{loss::Transitions, network::NoiseShape, optimizer, queue::upload, shim};
 
 /// The most frames that go through pinned memory at once.
@@ -26,11 +26,14 @@ pub enum Source {
 pub struct Inputs {
     spec: EnvSpec,
     noise_shape: NoiseShape,
-    /// Small inputs travel together; `transitions`, `slots`, `schedule` and `noise` are views of these two.
+    /// Small inputs travel together; `transitions`, `slots`, `first_pixel`, `schedule` and `noise` are views of these two.
     floats: Tensor,
     integers: Tensor,
     pub transitions: Transitions,
     slots: [Tensor; 2],
+    /// How far states are shifted at most, and the pixel with which this batch's frames start.
+    shift_pixels: u32,
+    pub first_pixel: Tensor,
     pub schedule: Tensor,
     pub noise: [Tensor; PASSES],
     /// The states and the next states, batch x bytes.
@@ -47,11 +50,12 @@ fn carve<const N: usize>(lengths: [usize; N], options: (Kind, tch::Device)) -> R
 }
 
 impl Inputs {
-    pub fn new(batch: usize, spec: &EnvSpec, noise_shape: NoiseShape, device: tch::Device) -> Result<Self> {
+    pub fn new(config: &LearnerConfig, spec: &EnvSpec, noise_shape: NoiseShape, device: tch::Device) -> Result<Self> {
+        let batch = config.batch_size as usize;
         let (noise, frames) = (noise_shape.len(batch), batch * spec.stack);
         let (floats, [returns, discounts, shares, schedule, noise @ ..]) =
             carve([batch, batch, batch, 2, noise, noise, noise], (Kind::Float, device))?;
-        let (integers, [actions, slots @ ..]) = carve([batch, frames, frames], (Kind::Int64, device))?;
+        let (integers, [actions, first_pixel, slots @ ..]) = carve([batch, 1, frames, frames], (Kind::Int64, device))?;
         let [actions, returns, discounts, shares] =
             [actions, returns, discounts, shares].map(|view| view.f_unsqueeze(1));
         let transitions = Transitions { actions: actions?, returns: returns?, discounts: discounts?, shares: shares? };
@@ -64,6 +68,8 @@ impl Inputs {
             integers,
             transitions,
             slots,
+            shift_pixels: if spec.observation == Observation::Pixels { config.shift_pixels } else { 0 },
+            first_pixel,
             schedule,
             noise,
             states,
@@ -81,7 +87,7 @@ impl Inputs {
         Ok(())
     }
 
-    /// Queues the copies of a valid batch, with the noise and the schedule of update number `updates`.
+    /// Queues the copies of a valid batch, with the noise, the shift and the schedule of update number `updates`.
     pub fn stage(&mut self, batch: Batch, recipe: &Recipe, seed: u64, updates: u64) -> Result<Source> {
         let Batch { frames, actions: mut integers, returns: mut floats, discounts, weights } = batch;
         let size = weights.len();
@@ -93,9 +99,12 @@ impl Inputs {
         let mut generator = Pcg64Mcg::seed_from_u64(seed ^ (updates + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         (0..PASSES).for_each(|_| self.noise_shape.fill(&mut floats, size, &mut generator));
         upload(&mut self.floats, &floats)?;
+        let first_pixel = shift::draw(self.shift_pixels, &mut generator);
+        integers.push(first_pixel as i64);
 
         let source = match frames {
-            Frames::Stacked { states, next_states } => {
+            Frames::Stacked { mut states, next_states } => {
+                shift::on_host(&mut states, first_pixel);
                 self.stage_states([states, next_states])?;
                 Source::Host
             }
@@ -146,6 +155,9 @@ impl Inputs {
         for (states, slots) in self.states.iter().zip(&self.slots) {
             let frames = states.f_view([slots.numel() as i64, -1])?.f_view_dtype(Kind::Int)?;
             let _ = store.f_index_select_out(&frames, 0, slots)?;
+        }
+        if self.shift_pixels > 0 {
+            shift::on_device(&self.states[0], &self.first_pixel)?;
         }
         Ok(())
     }

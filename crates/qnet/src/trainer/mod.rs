@@ -6,6 +6,7 @@ mod export;
 pub(crate) mod graph;
 pub(crate) mod inputs;
 mod lookahead;
+mod shift;
 pub(crate) mod update;
 
 use std::{

@@ -12,6 +12,7 @@ use crate::{
     device::Backend,
     layout::Parameters,
     loss::{self, Predictions},
+    muon::Muon,
     network::{Folding, Network, Prediction},
     optimizer::Optimizer,
     parallel, shim,
@@ -31,6 +32,7 @@ pub struct Update {
     pub target: Parameters,
     pub average: Option<Tensor>,
     optimizer: Optimizer,
+    muon: Muon,
     /// What [`Report::read`] reads.
     pub report: Tensor,
 }
@@ -42,15 +44,17 @@ impl Update {
         online.learns = true;
         let trained = online.layout.zeros(device)?;
         let report_length = 3 * i64::from(config.batch_size) + i64::from(recipe.optimizer.max_grad_norm > 0.0);
+        let optimizer = Optimizer::new(&recipe.optimizer, &trained.flat, backend)?;
         Ok(Self {
-            inputs: Inputs::new(config.batch_size as usize, spec, online.noise, device)?,
+            inputs: Inputs::new(&config, spec, online.noise, device)?,
             target_network: Network::new(&recipe.network, spec, backend)?,
             next: None,
             gradients: online.layout.zeros(device)?,
             folding: Folding::new(&online, &trained)?,
             target: online.layout.zeros(device)?,
             average: (config.average_rate < 1.0).then(|| trained.flat.f_zeros_like()).transpose()?,
-            optimizer: Optimizer::new(&recipe.optimizer, &trained.flat, backend)?,
+            muon: Muon::new(&recipe.optimizer, &trained.views, &online.layout.views(&optimizer.mean)?)?,
+            optimizer,
             report: Tensor::f_zeros([report_length, 1], backend.floats())?,
             config,
             online,
@@ -68,7 +72,9 @@ impl Update {
         let evaluation = loss::evaluate(&self.config, &self.online.distribution, transitions, &predictions)?;
         self.online.backward(evaluation.gradient, &mut self.gradients.views)?;
         self.folding.backward(&self.gradients.views)?;
-        let norm = self.optimizer.step(&mut self.trained.flat, &mut self.gradients.flat, &self.inputs.schedule)?;
+        let schedule = &self.inputs.schedule;
+        let elementwise = || self.optimizer.step(&mut self.trained.flat, &mut self.gradients.flat, schedule);
+        let norm = self.muon.around(schedule, elementwise)?;
         self.folding.refresh()?;
 
         let mut report = vec![evaluation.losses.f_mul(&transitions.shares)?, evaluation.taken_q, evaluation.errors];
