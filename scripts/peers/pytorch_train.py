@@ -17,7 +17,7 @@ from torch import nn
 from torch.nn import functional as F
 
 ENVS, BATCH, STACK, RETURN_STEPS, UPDATES_PER_ROUND = 16, 32, 4, 5, 4
-ROWS, WARM_UP_ROUNDS = 300_000 // ENVS, 30
+ROWS, WARM_UP_ROUNDS = 100_000 // ENVS, 30
 BF16 = has_fast_bf16(torch.device("cpu"))
 
 
@@ -73,8 +73,8 @@ class Agent:
         drawn = torch.multinomial(live, BATCH, replacement=True)
         rows, envs = (drawn // ENVS)[:, None] + torch.arange(STACK + RETURN_STEPS), (drawn % ENVS)[:, None]
         with torch.no_grad():
-            returns = self.rewards[rows[:, STACK:], envs] @ 0.97 ** torch.arange(RETURN_STEPS)
-            wanted = returns + 0.97**RETURN_STEPS * self.target(self.frames[rows[:, RETURN_STEPS:], envs]).amax(1)
+            returns = self.rewards[rows[:, STACK:], envs] @ 0.99 ** torch.arange(RETURN_STEPS)
+            wanted = returns + 0.99**RETURN_STEPS * self.target(self.frames[rows[:, RETURN_STEPS:], envs]).amax(1)
         states = self.frames[rows[:, :STACK], envs]
         shift = 84 * random.randint(-2, 2) + random.randint(-2, 2)
         values = self.online(states.flatten(2).roll(shift, 2).view_as(states))

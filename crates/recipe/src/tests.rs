@@ -98,7 +98,7 @@ fn the_sticky_protocol_has_no_life_signal_unless_its_name_says_so() {
 fn schedules_follow_the_recipe() {
     let recipe = quick(&[]).unwrap();
     let updates_at = |steps: u64| steps / 4;
-    assert_eq!(recipe.learning_rate(updates_at(160_000)), 2.5e-4);
+    assert_eq!(recipe.learning_rate(updates_at(80_000)), 2.5e-4);
     assert_eq!(recipe.learning_rate(updates_at(800_000)), 1.25e-4);
     assert_eq!(recipe.epsilon(0, 0, 16), 1.0);
     assert_eq!(recipe.epsilon(updates_at(10_000), 0, 16), 0.005);

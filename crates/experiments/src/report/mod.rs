@@ -29,7 +29,7 @@ use self::scores::Cutoff;
 const EXAMPLES: &str = "\
 Examples:
   dqn report runs
-  dqn report runs/pong runs/sweep --out reports/pong.html
+  dqn report runs/pong-quick-0 runs/sweep --out reports/pong.html
   dqn report runs/sweep --at 2M --window 1M";
 
 /// Compare runs with each other and with published results, in one HTML page and a CSV
