@@ -32,7 +32,7 @@ pub struct Update {
     pub target: Parameters,
     pub average: Option<Tensor>,
     optimizer: Optimizer,
-    muon: Muon,
+    muon: Option<Muon>,
     /// What [`Report::read`] reads.
     pub report: Tensor,
 }
@@ -73,8 +73,11 @@ impl Update {
         self.online.backward(evaluation.gradient, &mut self.gradients.views)?;
         self.folding.backward(&self.gradients.views)?;
         let schedule = &self.inputs.schedule;
-        let elementwise = || self.optimizer.step(&mut self.trained.flat, &mut self.gradients.flat, schedule);
-        let norm = self.muon.around(schedule, elementwise)?;
+        let mut elementwise = || self.optimizer.step(&mut self.trained.flat, &mut self.gradients.flat, schedule);
+        let norm = match &mut self.muon {
+            Some(muon) => muon.around(schedule, elementwise)?,
+            None => elementwise()?,
+        };
         self.folding.refresh()?;
 
         let mut report = vec![evaluation.losses.f_mul(&transitions.shares)?, evaluation.taken_q, evaluation.errors];
