@@ -41,8 +41,8 @@ impl Curve {
         let dots = match measure {
             Measure::Evaluation => lines.concat(),
             Measure::Training => {
-                let width = lines.iter().map(|line| last_x(line)).fold(f64::MIN_POSITIVE, f64::max) / BINS;
-                lines = lines.iter().map(|line| binned(line, width)).collect();
+                let longest = lines.iter().map(|line| last_x(line)).fold(f64::MIN_POSITIVE, f64::max);
+                lines = lines.iter().map(|line| binned(line, longest)).collect();
                 Vec::new()
             }
         };
@@ -85,8 +85,10 @@ fn last_x(line: &[Point]) -> f64 {
     line[line.len() - 1].0
 }
 
-fn binned(points: &[Point], width: f64) -> Vec<Point> {
-    let bins = points.chunk_by(|one, other| (one.0 / width).ceil() == (other.0 / width).ceil());
+fn binned(points: &[Point], longest: f64) -> Vec<Point> {
+    // Dividing by a rounded width could put the last game in a bin of its own.
+    let bin_of = |point: &Point| (point.0 / longest * BINS).ceil();
+    let bins = points.chunk_by(|one, other| bin_of(one) == bin_of(other));
     bins.map(|bin| bin.iter().copied().unzip()).map(|(xs, ys): (Vec<_>, Vec<_>)| (mean(&xs), mean(&ys))).collect()
 }
 

@@ -78,6 +78,18 @@ fn a_curve_is_the_mean_and_range_of_the_seeds_until_one_ends() {
 }
 
 #[test]
+fn a_curve_ends_on_a_mean_and_not_on_its_last_game_alone() {
+    // In floating point, this length holds a little more than 30 of its own thirtieths.
+    const FRAMES: u64 = 1_990_000;
+    let dir = tempdir().unwrap();
+    FakeRun { frames: FRAMES, ..PONG }.write(&dir.path().join("a"), |_| 1.0);
+    let report = report(dir.path(), "a");
+    let line = report.section("<figure>").split_once("class=\"agent").unwrap().1;
+    let path = line.split_once("class=\"line\" d=\"M").unwrap().1.split_once("h0").unwrap().0;
+    assert_eq!(path.split('L').count(), 30);
+}
+
+#[test]
 fn a_short_run_is_scored_by_its_last_sixteen_games() {
     let dir = tempdir().unwrap();
     FakeRun { frames: 100_000, ..PONG }.write(&dir.path().join("a"), |frames| (frames / 5000) as f64);
